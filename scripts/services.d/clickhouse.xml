@@ -1,0 +1,20 @@
+<!-- For a ClickHouse server found on the PATH. The port and the path are given as arguments. -->
+<clickhouse>
+  <listen_host>127.0.0.1</listen_host>
+  <timezone>UTC</timezone>
+  <logger>
+    <level>warning</level>
+    <console>true</console>
+  </logger>
+  <mlock_executable>false</mlock_executable>
+  <profiles><default/></profiles>
+  <quotas><default/></quotas>
+  <users>
+    <default>
+      <password/>
+      <networks><ip>127.0.0.1</ip></networks>
+      <profile>default</profile>
+      <quota>default</quota>
+    </default>
+  </users>
+</clickhouse>

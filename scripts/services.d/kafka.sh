@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# One Kafka node, broker and controller, with a PLAINTEXT and a SASL_SSL listener.
+# shellcheck disable=SC2154 # scripts/services sets cache, parts, dir and ports
+
+kafka_install() {
+    local version
+    version=$(java -version 2>&1 | sed -nE 's/.* version "([0-9]+).*/\1/p') || true
+    ((${version:-0} >= 17)) || from_conda java 'openjdk>=17,<22' || missing "Java 17 or later"
+    has openssl || from_conda openssl openssl || missing OpenSSL
+    kafka_jars=$cache/kafka-$(cksum <"$parts/pom.xml" | cut -d ' ' -f 1)
+    install_once "$kafka_jars" kafka_download || die "could not download Kafka"
+}
+
+kafka_download() {
+    has mvn || from_conda maven maven || missing Maven
+    mvn -B -q -f "$parts/pom.xml" -DoutputDirectory="$kafka_jars" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
+}
+
+kafka_certificates() {
+    local key=(-newkey rsa:2048 -nodes)
+    openssl req -x509 "${key[@]}" -days 3650 -subj '/CN=Weir test CA' \
+        -keyout "$dir/ca.key" -out "$dir/ca.pem" &&
+        openssl req "${key[@]}" -subj /CN=localhost \
+            -keyout "$dir/server.key" -out "$dir/server.csr" &&
+        openssl x509 -req -in "$dir/server.csr" -days 3650 -set_serial 1 \
+            -CA "$dir/ca.pem" -CAkey "$dir/ca.key" -out "$dir/server.crt" \
+            -extfile <(echo 'subjectAltName=IP:127.0.0.1,DNS:localhost') &&
+        cat "$dir/server.key" "$dir/server.crt" >"$dir/server.pem"
+}
+
+kafka_configure() {
+    local password listeners
+    choose_ports 3
+    password=$(openssl rand -hex 16)
+    listeners=PLAINTEXT://127.0.0.1:${ports[0]},SASL_SSL://127.0.0.1:${ports[1]}
+    quietly kafka_certificates
+    cat "$parts/kafka.properties" - >"$dir/server.properties" <<END
+log.dirs=$dir/data
+listeners=$listeners,CONTROLLER://127.0.0.1:${ports[2]}
+advertised.listeners=$listeners
+controller.quorum.voters=1@127.0.0.1:${ports[2]}
+ssl.keystore.location=$dir/server.pem
+listener.name.sasl_ssl.plain.sasl.jaas.config=\
+org.apache.kafka.common.security.plain.PlainLoginModule required user_weir="$password";
+END
+    kafka_command
+    quietly "${kafka_java[@]}" kafka.tools.StorageTool format \
+        --config "$dir/server.properties" --cluster-id "$(openssl rand -hex 11)"
+    exports \
+        WEIR_KAFKA_BROKERS "127.0.0.1:${ports[0]}" \
+        WEIR_TEST_KAFKA_SASL_BROKERS "127.0.0.1:${ports[1]}" \
+        WEIR_TEST_KAFKA_SASL_USERNAME weir \
+        WEIR_TEST_KAFKA_SASL_PASSWORD "$password" \
+        WEIR_TEST_KAFKA_CA "$dir/ca.pem"
+}
+
+# The flags favour a quick start over peak speed.
+kafka_command() {
+    kafka_java=(
+        java -Xms128m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
+        -Djava.net.preferIPv4Stack=true -Djava.io.tmpdir="$dir"
+        -Dorg.slf4j.simpleLogger.showDateTime=true
+        -cp "$kafka_jars/*"
+    )
+}
+
+kafka_launch() {
+    kafka_command
+    # Compression libraries are unpacked at every start, and a killed broker leaves them behind.
+    running "$dir/kafka" || rm -f "$dir"/*.so "$dir"/*.so.lck
+    spawn "$dir/kafka" "${kafka_java[@]}" kafka.Kafka "$dir/server.properties"
+}
+
+kafka_await() { await "$dir/kafka" grep -q 'Kafka Server started' "$dir/kafka.log"; }
