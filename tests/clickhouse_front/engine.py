@@ -75,5 +75,5 @@ class Engine:
                     return b""
                 output = options.get("default_format", "TabSeparated")
                 return bytes(session.query(text.decode(), output).bytes())
-        except Exception as error:  # noqa: BLE001 (the binding's errors share no other base)
+        except Exception as error:
             raise EngineError(str(error)) from error
