@@ -21,12 +21,8 @@ const AGENTS: [&str; 4] = [
     "Mozilla/5.0 (iPhone; CPU iPhone OS 18_5 like Mac OS X) Safari/604.1",
     "ShopApp/4.2 (Android 15)",
 ];
-const REFERRERS: [&str; 4] = [
-    "-",
-    "https://shop.example/",
-    "https://shop.example/deals",
-    "https://search.example/",
-];
+const REFERRERS: [&str; 4] =
+    ["-", "https://shop.example/", "https://shop.example/deals", "https://search.example/"];
 const TRACKERS: [&str; 4] = ["utm_campaign", "click_id", "session", "ref"];
 
 pub(crate) struct Shop {
@@ -67,12 +63,7 @@ impl Shop {
     }
 
     fn log(&mut self, dice: &mut Dice, Beat { time_ms, .. }: Beat, request: Request) -> Event {
-        let Request {
-            method,
-            item,
-            status,
-            referrer,
-        } = request;
+        let Request { method, item, status, referrer } = request;
         let client = scramble(dice.random_range(0..CLIENTS));
         let key = private_address(client).to_string();
         let agent = AGENTS[(client >> 32) as usize % AGENTS.len()];
@@ -99,12 +90,8 @@ impl World for Shop {
             96..99 => ("GET", pick(dice, &[403, 404, 429])),
             _ => ("GET", pick(dice, &[500, 502, 503])),
         };
-        let request = Request {
-            method,
-            item: self.items.draw(dice),
-            status,
-            referrer: pick(dice, &REFERRERS),
-        };
+        let request =
+            Request { method, item: self.items.draw(dice), status, referrer: pick(dice, &REFERRERS) };
         self.log(dice, beat, request)
     }
 
@@ -113,9 +100,7 @@ impl World for Shop {
         vec![Plot {
             incident: Incident {
                 title: "Viral item",
-                story: format!(
-                    "A shared link sends {per_s} requests a second to {key} for {VIRAL_S} s."
-                ),
+                story: format!("A shared link sends {per_s} requests a second to {key} for {VIRAL_S} s."),
                 result: "hot_keys",
                 subject: key.to_string(),
             },
@@ -134,19 +119,13 @@ fn named_in_query(item: u64) -> bool {
 /// The one key under which the job counts an item.
 fn cache_key(item: u64) -> impl Display {
     fmt::from_fn(move |f| {
-        if named_in_query(item) {
-            write!(f, "/api/price?id={item}")
-        } else {
-            write!(f, "/item/{item}")
-        }
+        if named_in_query(item) { write!(f, "/api/price?id={item}") } else { write!(f, "/item/{item}") }
     })
 }
 
 /// The key, often with a tracking parameter for the job to drop.
 fn target(item: u64, dice: &mut Dice) -> impl Display + use<> {
-    let tracking = dice
-        .random_ratio(3, 10)
-        .then(|| (pick(dice, &TRACKERS), dice.random::<u32>()));
+    let tracking = dice.random_ratio(3, 10).then(|| (pick(dice, &TRACKERS), dice.random::<u32>()));
     let separator = if named_in_query(item) { '&' } else { '?' };
     fmt::from_fn(move |f| match tracking {
         Some((name, token)) => write!(f, "{}{separator}{name}={token:x}", cache_key(item)),

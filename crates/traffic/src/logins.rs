@@ -48,45 +48,28 @@ struct Login {
 
 impl Login {
     fn at_home(user: u64) -> Self {
-        Self {
-            user,
-            ip: private_address(user).into(),
-            success: true,
-            place: Some(home(user)),
-        }
+        Self { user, ip: private_address(user).into(), success: true, place: Some(home(user)) }
     }
 }
 
 impl Accounts {
     pub fn new(users: u64, dice: &mut Dice) -> Self {
-        Self {
-            users,
-            victim: dice.random_range(1..=users),
-            clock: JsonClock::new(),
-        }
+        Self { users, victim: dice.random_range(1..=users), clock: JsonClock::new() }
     }
 
     fn theft(&mut self, _: &mut Dice, beat: Beat) -> Event {
         let login = match beat.step {
             // Travel needs a login to travel from.
             0 => Login::at_home(self.victim),
-            step => Login {
-                user: self.victim,
-                ip: THIEF.into(),
-                success: step > GUESSES,
-                place: Some(FAR_AWAY),
-            },
+            step => {
+                Login { user: self.victim, ip: THIEF.into(), success: step > GUESSES, place: Some(FAR_AWAY) }
+            }
         };
         self.record(beat, login)
     }
 
     fn spray(&mut self, _: &mut Dice, beat: Beat) -> Event {
-        let login = Login {
-            user: beat.step + 1,
-            ip: SPRAYER.into(),
-            success: false,
-            place: None,
-        };
+        let login = Login { user: beat.step + 1, ip: SPRAYER.into(), success: false, place: None };
         self.record(beat, login)
     }
 
@@ -94,9 +77,8 @@ impl Accounts {
         let key = format!("user-{}", login.user);
         let (ts, place) = (self.clock.at(time_ms), place_fields(login.place));
         let Login { ip, success, .. } = login;
-        let line = line(format_args!(
-            r#"{{"ts":"{ts}","user_id":"{key}","ip":"{ip}","success":{success}{place}}}"#
-        ));
+        let line =
+            line(format_args!(r#"{{"ts":"{ts}","user_id":"{key}","ip":"{ip}","success":{success}{place}}}"#));
         Event { time_ms, key, line }
     }
 }

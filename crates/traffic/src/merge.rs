@@ -21,16 +21,8 @@ pub(crate) struct Merge<W> {
 
 impl<W: World> Merge<W> {
     pub fn new(world: W, dice: Dice, shape: &Shape) -> (Self, Vec<Incident>) {
-        let plots = if shape.incidents {
-            world.plots()
-        } else {
-            Vec::new()
-        };
-        let mut merge = Self {
-            world,
-            dice,
-            strands: Vec::new(),
-        };
+        let plots = if shape.incidents { world.plots() } else { Vec::new() };
+        let mut merge = Self { world, dice, strands: Vec::new() };
         let mut incidents = Vec::new();
         let mut spare_events = shape.events;
         for plot in plots {
@@ -52,11 +44,7 @@ impl<W: World> Merge<W> {
 
     fn add(&mut self, mut schedule: Schedule, write: Writer<W>) {
         if let Some(due) = schedule.next(&mut self.dice) {
-            self.strands.push(Strand {
-                schedule,
-                due,
-                write,
-            });
+            self.strands.push(Strand { schedule, due, write });
         }
     }
 }

@@ -61,12 +61,7 @@ impl Rewards {
 
     fn claim(&mut self, owner: Owner, tag: &'static str, amount: u64) -> Claim {
         self.next_op = self.next_op.wrapping_add(1);
-        Claim {
-            owner,
-            tag,
-            op: self.next_op,
-            amount,
-        }
+        Claim { owner, tag, op: self.next_op, amount }
     }
 
     fn next_in_turn(&mut self, dice: &mut Dice) -> Claim {

@@ -22,12 +22,7 @@ pub(crate) struct Schedule {
 
 impl Schedule {
     pub fn new(start_ms: i64, span_ms: f64, events: u64) -> Self {
-        Self {
-            start_ms,
-            span_ms,
-            events,
-            step: 0,
-        }
+        Self { start_ms, span_ms, events, step: 0 }
     }
 
     pub fn next(&mut self, dice: &mut Dice) -> Option<Beat> {
@@ -39,9 +34,6 @@ impl Schedule {
         let progress = (step as f64 + dice.random::<f64>()) / self.events as f64;
         // Rounding may reach the end of the span, which lies outside it.
         let offset_ms = (progress * self.span_ms).min(self.span_ms.next_down());
-        Some(Beat {
-            step,
-            time_ms: self.start_ms + offset_ms as i64,
-        })
+        Some(Beat { step, time_ms: self.start_ms + offset_ms as i64 })
     }
 }

@@ -38,10 +38,7 @@ impl Shape {
             return Err(ShapeError::Start(self.start_ms));
         }
         if self.span_ms() > (PLAUSIBLE_MS.end - self.start_ms) as f64 {
-            return Err(ShapeError::TooLong {
-                events: self.events,
-                rate: self.rate,
-            });
+            return Err(ShapeError::TooLong { events: self.events, rate: self.rate });
         }
         Ok(())
     }
@@ -65,10 +62,9 @@ impl fmt::Display for ShapeError {
         match self {
             Self::Rate(rate) => write!(f, "the rate must be finite and above 0, not {rate}"),
             Self::NoKeys => write!(f, "the number of keys must be at least 1"),
-            Self::Start(ms) => write!(
-                f,
-                "the start must lie between 1980 and 2200, not at {ms} epoch milliseconds"
-            ),
+            Self::Start(ms) => {
+                write!(f, "the start must lie between 1980 and 2200, not at {ms} epoch milliseconds")
+            }
             Self::TooLong { events, rate } => write!(
                 f,
                 "{events} events at {rate} a second would end after 2200; \

@@ -32,11 +32,7 @@ impl Clock {
     }
 
     fn new(pattern: &'static str) -> Self {
-        Self {
-            pattern,
-            second: None,
-            text: String::new(),
-        }
+        Self { pattern, second: None, text: String::new() }
     }
 
     pub fn at(&mut self, time_ms: i64) -> &str {
@@ -80,10 +76,7 @@ mod tests {
         let mut at = |time_ms| json.at(time_ms).to_string();
         assert_eq!(at(1_767_225_599_999), "2025-12-31T23:59:59.999Z");
         assert_eq!(at(1_767_225_600_007), "2026-01-01T00:00:00.007Z");
-        assert_eq!(
-            Clock::nginx().at(1_767_225_600_999),
-            "01/Jan/2026:00:00:00 +0000"
-        );
+        assert_eq!(Clock::nginx().at(1_767_225_600_999), "01/Jan/2026:00:00:00 +0000");
     }
 
     #[test]

@@ -184,15 +184,9 @@ mod tests {
                     clamped_ms.push(time_ms);
                 }
             }
-            assert!(
-                trades
-                    .iter()
-                    .all(|row| row["quantity"].as_f64() > Some(0.0))
-            );
+            assert!(trades.iter().all(|row| row["quantity"].as_f64() > Some(0.0)));
             for trades in group(trades, "exchange").values() {
-                assert!(
-                    trades.is_sorted_by(|a, b| integer(a, "trade_id") < integer(b, "trade_id"))
-                );
+                assert!(trades.is_sorted_by(|a, b| integer(a, "trade_id") < integer(b, "trade_id")));
             }
         }
         let lasted_ms = clamped_ms[clamped_ms.len() - 1] - clamped_ms[0];

@@ -34,10 +34,7 @@ impl Traffic {
 
     fn of(world: impl World + Send + 'static, dice: Dice, shape: &Shape) -> Self {
         let (events, incidents) = Merge::new(world, dice, shape);
-        Self {
-            events: Box::new(events),
-            incidents,
-        }
+        Self { events: Box::new(events), incidents }
     }
 
     /// The incidents planted: those that fit the shape's span and number of events.
@@ -60,11 +57,7 @@ mod tests {
     use crate::testing::{START_MS, shape};
 
     fn small(events: u64, rate: f64) -> Shape {
-        Shape {
-            events,
-            rate,
-            ..shape(Stream::Logins, 0, true)
-        }
+        Shape { events, rate, ..shape(Stream::Logins, 0, true) }
     }
 
     fn events(stream: Stream, shape: &Shape) -> Vec<Event> {
@@ -84,14 +77,7 @@ mod tests {
 
     #[test]
     fn any_shape_gives_its_count_in_order_within_its_span() {
-        let sizes = [
-            (0, 1.0),
-            (1, 0.001),
-            (45, 1.0),
-            (300, f64::MAX),
-            (1500, 49.9),
-            (2000, 7.0),
-        ];
+        let sizes = [(0, 1.0), (1, 0.001), (45, 1.0), (300, f64::MAX), (1500, 49.9), (2000, 7.0)];
         for stream in Stream::ALL {
             for (count, rate) in sizes {
                 for keys in [None, Some(1), Some(2), Some(u64::MAX)] {

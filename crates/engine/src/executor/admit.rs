@@ -1,0 +1,160 @@
+//! From undecoded records to rows with a checked event time.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{AsArray, BooleanArray, Int64Array};
+use datafusion::arrow::datatypes::{SchemaRef, TimestampNanosecondType};
+use datafusion::common::{Result, exec_err};
+use datafusion::physical_expr::PhysicalExpr;
+use weir_plan::{ColumnKind, Table, expr};
+
+use crate::clock::Sighting;
+use crate::rows::{Failure, Rows, isolate};
+use crate::source::{Decoder, MAX_RECORD_BYTES, Payload, RawBatch};
+use crate::wall::format_time;
+
+const MAX_AHEAD_NS: i64 = 3_600_000_000_000;
+/// 2200-01-01. Adding the widest window to it still fits in 64 bits.
+const LATEST_NS: i64 = 7_258_118_400_000_000_000;
+
+pub(crate) struct Admission {
+    table: Table,
+    decoder: Box<dyn Decoder>,
+    stored: SchemaRef,
+    schema: SchemaRef,
+    columns: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+pub(crate) struct Admitted {
+    pub rows: Rows,
+    /// By record. 0 where there is none.
+    pub times: Vec<i64>,
+    pub rejected: Vec<Failure>,
+}
+
+impl Admission {
+    pub fn new(table: &Table, decoder: Box<dyn Decoder>) -> Result<Self> {
+        let stored = expr::schema(table.stored_columns().map(|column| &column.data_type));
+        let columns = table
+            .column_exprs()
+            .iter()
+            .map(|column| expr::compile(column, &stored))
+            .collect::<Result<_>>()?;
+        let schema = expr::schema(table.columns.iter().map(|column| &column.data_type));
+        Ok(Self { table: table.clone(), decoder, stored, schema, columns })
+    }
+
+    /// Without `wall_ns`, no row is too far ahead.
+    pub fn admit(&self, batch: &RawBatch, wall_ns: Option<i64>) -> Result<Admitted> {
+        let decoded = self.decoder.decode(batch);
+        let mut rejected = decoded.rejected;
+        rejected.extend(batch.records.iter().enumerate().filter_map(
+            |(index, record)| match record.payload {
+                Payload::Oversized { length, .. } => Some((
+                    index,
+                    format!("the record has {length} bytes, and the limit is {MAX_RECORD_BYTES}"),
+                )),
+                _ => None,
+            },
+        ));
+        let stored = Rows::new(&self.stored, decoded.columns, Int64Array::from(decoded.records))?;
+        let (parts, failures) = isolate(stored.len(), |part| self.generate(&stored.slice(part)));
+        rejected.extend(failures.into_iter().map(|(row, reason)| (stored.tags.value(row) as usize, reason)));
+        let rows = Rows::concat(&self.schema, parts)?;
+        let mut admitted = Admitted { rows, times: vec![0; batch.records.len()], rejected };
+        if let Some(event_time) = self.table.event_time {
+            self.check_times(&mut admitted, event_time.column, batch, wall_ns)?;
+        }
+        Ok(admitted)
+    }
+
+    fn generate(&self, stored: &Rows) -> Result<Rows> {
+        let mut columns = Vec::with_capacity(self.columns.len());
+        for (expr, column) in self.columns.iter().zip(&self.table.columns) {
+            let values = expr.evaluate(&stored.batch)?.into_array(stored.len())?;
+            if !column.nullable && values.null_count() > 0 {
+                return exec_err!("`{}` is NOT NULL but has no value", column.name);
+            }
+            columns.push(values);
+        }
+        Rows::new(&self.schema, columns, stored.tags.clone())
+    }
+
+    fn check_times(
+        &self,
+        admitted: &mut Admitted,
+        column: usize,
+        batch: &RawBatch,
+        wall_ns: Option<i64>,
+    ) -> Result<()> {
+        let Admitted { rows, times, rejected } = admitted;
+        let rejected_before = rejected.len();
+        for (time, &record) in
+            rows.batch.column(column).as_primitive::<TimestampNanosecondType>().iter().zip(rows.tags.values())
+        {
+            let record = record as usize;
+            match self.check_time(column, time, stamp_ns(batch, record), wall_ns) {
+                Ok(time) => times[record] = time,
+                Err(reason) => rejected.push((record, reason)),
+            }
+        }
+        if rejected.len() > rejected_before {
+            *rows =
+                rows.filter(&BooleanArray::from_unary(&rows.tags, |record| times[record as usize] > 0))?;
+        }
+        Ok(())
+    }
+
+    fn check_time(
+        &self,
+        column: usize,
+        time: Option<i64>,
+        stamp_ns: Option<i64>,
+        wall_ns: Option<i64>,
+    ) -> Result<i64, String> {
+        let column = &self.table.columns[column];
+        let name = &column.name;
+        let ahead = |of: Option<i64>, time: i64| of.filter(|of| time - MAX_AHEAD_NS > *of);
+        match time {
+            None => Err(format!("the event time `{name}` is missing")),
+            // The dialect demands NOT NULL, so SQL writes an unreadable time as the epoch.
+            Some(0) if matches!(column.kind, ColumnKind::Generated(_)) => {
+                Err(format!("no event time `{name}` could be read from the record"))
+            }
+            Some(time @ (..=0 | LATEST_NS..)) => {
+                Err(format!("the event time `{name}` is {}, outside 1970 to 2200", format_time(time)))
+            }
+            Some(time) => match (ahead(wall_ns, time), ahead(stamp_ns, time)) {
+                (None, None) => Ok(time),
+                (Some(_), _) => Err(format!(
+                    "the event time {} is over an hour ahead of this machine's clock",
+                    format_time(time)
+                )),
+                (_, Some(stamp_ns)) => Err(format!(
+                    "the event time {} is over an hour ahead of the Kafka record's timestamp, {}",
+                    format_time(time),
+                    format_time(stamp_ns)
+                )),
+            },
+        }
+    }
+}
+
+/// Producers that have no timestamp send 0 or -1.
+fn stamp_ns(batch: &RawBatch, record: usize) -> Option<i64> {
+    batch.records[record].stamped_ms.filter(|&stamp| stamp > 0).map(|stamp| stamp.saturating_mul(1_000_000))
+}
+
+impl Admitted {
+    /// What `rows`, which are some of these, say about the clock.
+    pub fn sighting(&self, rows: &Rows, batch: &RawBatch, delay_ns: i64, wall_ns: i64) -> Sighting {
+        let mut sighting = Sighting { rows: rows.len(), ..Sighting::default() };
+        for &record in rows.tags.values() {
+            let time = self.times[record as usize];
+            let cap = stamp_ns(batch, record as usize).map_or(wall_ns, |stamp| stamp.min(wall_ns));
+            sighting.trusted_ns = sighting.trusted_ns.max(time.min(cap));
+            sighting.newest_ns = sighting.newest_ns.max(if time <= cap + delay_ns { time } else { cap });
+        }
+        sighting
+    }
+}

@@ -1,0 +1,89 @@
+//! Brings rows with equal keys next to each other, and assigns keys to threads.
+
+use std::ops::Range;
+
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::common::Result;
+use datafusion::common::hash_utils::{RandomState, create_hashes};
+use datafusion::physical_plan::aggregates::group_values::new_group_values;
+use datafusion::physical_plan::aggregates::order::GroupClustering;
+use weir_plan::expr;
+
+/// A group number for each row.
+pub(crate) struct Groups {
+    pub ids: Vec<usize>,
+    /// The first row of each group.
+    pub firsts: Vec<u32>,
+}
+
+/// Rows in group order.
+pub(crate) struct Arrangement {
+    pub order: Vec<u32>,
+    /// Each group's part of `order`.
+    pub ranges: Vec<Range<u32>>,
+}
+
+impl Groups {
+    pub fn of(keys: &[ArrayRef], rows: usize) -> Result<Self> {
+        if keys.is_empty() {
+            return Ok(Self { ids: vec![0; rows], firsts: vec![0; rows.min(1)] });
+        }
+        let mut values =
+            new_group_values(expr::schema(keys.iter().map(|key| key.data_type())), &GroupClustering::None)?;
+        let mut ids = Vec::with_capacity(rows);
+        values.intern(keys, &mut ids)?;
+        let mut firsts = vec![0; values.len()];
+        for (row, &id) in ids.iter().enumerate().rev() {
+            firsts[id] = row as u32;
+        }
+        Ok(Self { ids, firsts })
+    }
+
+    /// Renumbers the groups in the order of a property of their first rows.
+    pub fn sort_by_row<K: Ord>(&mut self, property: impl Fn(usize) -> K) {
+        if self.firsts.is_sorted_by_key(|&row| property(row as usize)) {
+            return;
+        }
+        self.firsts.sort_by_key(|&row| property(row as usize));
+        let mut renumbered = vec![0_u32; self.firsts.len()];
+        for (new, &row) in self.firsts.iter().enumerate() {
+            renumbered[self.ids[row as usize]] = new as u32;
+        }
+        self.ids.iter_mut().for_each(|id| *id = renumbered[*id] as usize);
+    }
+
+    /// A counting sort, so rows keep their order within a group.
+    pub fn arrange(&self) -> Arrangement {
+        let mut ranges = vec![0..0_u32; self.firsts.len()];
+        self.ids.iter().for_each(|&id| ranges[id].end += 1);
+        let mut start = 0;
+        for range in &mut ranges {
+            let count = range.end;
+            *range = start..start;
+            start += count;
+        }
+        let mut order = vec![0; self.ids.len()];
+        for (row, &id) in self.ids.iter().enumerate() {
+            order[ranges[id].end as usize] = row as u32;
+            ranges[id].end += 1;
+        }
+        Arrangement { order, ranges }
+    }
+}
+
+/// A hash of each row's `keys`. Never stored, so it may differ between versions.
+pub(crate) fn hashes<'a>(keys: impl IntoIterator<Item = &'a ArrayRef>, rows: usize) -> Result<Vec<u32>> {
+    let mut hashes = vec![0; rows];
+    // A seed of its own keeps these bits unrelated to those that DataFusion's tables probe with.
+    create_hashes(keys, &RandomState::with_seed(0x7765_6972), &mut hashes)?;
+    Ok(hashes.into_iter().map(|hash| (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32).collect())
+}
+
+/// The rows that belong to each of `shards`.
+pub(crate) fn spread(hashes: &[u32], shards: usize) -> Vec<UInt32Array> {
+    let mut rows = vec![Vec::with_capacity(hashes.len() / shards + 16); shards];
+    for (row, &hash) in hashes.iter().enumerate() {
+        rows[((u64::from(hash) * shards as u64) >> 32) as usize].push(row as u32);
+    }
+    rows.into_iter().map(UInt32Array::from).collect()
+}

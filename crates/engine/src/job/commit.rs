@@ -1,0 +1,119 @@
+//! The commit protocol: save the state with its results, deliver the results, forget them.
+//!
+//! The checkpoint on disk is the truth. Rows leave only from a saved checkpoint and under its
+//! stamp, so after a crash the same rows are offered under the same stamp, and couriers skip
+//! what has already arrived.
+
+use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
+use std::thread::JoinHandle;
+
+use super::retry::Patience;
+use crate::checkpoint::{Checkpoints, Snapshot};
+use crate::error::Error;
+use crate::sink::{Courier, Delivery, Parcel};
+
+pub(super) struct Committer {
+    pub checkpoints: Checkpoints,
+    pub couriers: Vec<Box<dyn Courier>>,
+    pub patience: Patience,
+}
+
+impl Committer {
+    fn commit(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        self.checkpoints.save(snapshot)?;
+        self.deliver(&snapshot.parcels)?;
+        let mut stats = self.patience.monitor.stats();
+        (stats.checkpoints, stats.checkpoint_at_ns) =
+            (stats.checkpoints + 1, Some(self.patience.wall.now_ns()));
+        Ok(())
+    }
+
+    pub fn deliver(&mut self, parcels: &[Parcel]) -> Result<(), Error> {
+        let delivery = Delivery {
+            stamp: self.checkpoints.stamp(),
+            parcels,
+            bookmarks: &self.checkpoints.progress().bookmarks,
+        };
+        for courier in &mut self.couriers {
+            let name = courier.name().to_owned();
+            self.patience.retry(&name, || courier.deliver(&delivery))?;
+        }
+        self.checkpoints.mark_delivered()
+    }
+}
+
+/// Runs one commit at a time.
+pub(super) enum Commits {
+    Inline(Box<Committer>),
+    Background(Background),
+}
+
+pub(super) struct Background {
+    snapshots: Option<Sender<Snapshot>>,
+    results: Receiver<Result<(), Error>>,
+    thread: Option<JoinHandle<()>>,
+    busy: bool,
+}
+
+impl Commits {
+    pub fn start(mut committer: Committer, in_background: bool) -> Result<Self, Error> {
+        if !in_background {
+            return Ok(Self::Inline(Box::new(committer)));
+        }
+        let ((snapshots, inbox), (outbox, results)) = (channel::<Snapshot>(), channel());
+        let work = move || inbox.iter().for_each(|snapshot| drop(outbox.send(committer.commit(&snapshot))));
+        let thread = std::thread::Builder::new().name("commit".to_owned()).spawn(work);
+        let thread = thread.map_err(|error| Error::Threads(error.to_string()))?;
+        Ok(Self::Background(Background {
+            snapshots: Some(snapshots),
+            results,
+            thread: Some(thread),
+            busy: false,
+        }))
+    }
+
+    /// Whether the last commit is over. Fails if it failed.
+    pub fn is_ready(&mut self, wait: bool) -> Result<bool, Error> {
+        let Self::Background(background @ Background { busy: true, .. }) = self else { return Ok(true) };
+        let result = if wait {
+            background.results.recv().map_err(TryRecvError::from)
+        } else {
+            background.results.try_recv()
+        };
+        match result {
+            Ok(result) => {
+                background.busy = false;
+                result.map(|()| true)
+            }
+            Err(TryRecvError::Empty) => Ok(false),
+            Err(TryRecvError::Disconnected) => Err(Error::Threads("the commit thread has died".to_owned())),
+        }
+    }
+
+    /// Call only when ready.
+    pub fn submit(&mut self, snapshot: Snapshot) -> Result<(), Error> {
+        match self {
+            Self::Inline(committer) => committer.commit(&snapshot),
+            Self::Background(background) => {
+                background.busy = true;
+                // If the thread is gone, `is_ready` reports it.
+                background
+                    .snapshots
+                    .iter()
+                    .zip([snapshot])
+                    .for_each(|(sender, snapshot)| drop(sender.send(snapshot)));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// The state folder stays locked until its last write is over.
+impl Drop for Background {
+    fn drop(&mut self) {
+        self.snapshots = None;
+        if let Some(thread) = self.thread.take() {
+            drop(thread.join());
+        }
+    }
+}

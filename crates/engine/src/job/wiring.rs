@@ -1,0 +1,84 @@
+//! How a job is set up and connected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::checkpoint::Disk;
+use crate::sink::{Courier, Screen, Sink};
+use crate::source::{Decoder, Source};
+use crate::stats::Monitor;
+use crate::wall::Wall;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub name: String,
+    pub threads: usize,
+    pub arrival: Arrival,
+    pub recovery: Recovery,
+    pub memory_limit_bytes: usize,
+    pub checkpoint_interval: Duration,
+    /// Off, the job waits for each checkpoint, which makes a simulation repeatable.
+    pub checkpoint_in_background: bool,
+}
+
+/// How rows arrive, which decides how the clock moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// Topics without end.
+    Live,
+    /// Topics up to their present ends, after which every window closes.
+    UntilCaughtUp,
+    /// Files whose rows count in any order. No window closes before they end.
+    Complete,
+    /// Files under the live rules, as if each row came alone.
+    RowByRow,
+}
+
+/// What to do with saved state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// Carry on from it, or stop if it does not fit.
+    Resume,
+    /// Carry on from it, and fill the windows it does not fit by reading their rows again.
+    Rebuild,
+    /// Discard it.
+    StartOver,
+}
+
+pub struct Wiring {
+    /// One for each of the pipeline's sources.
+    pub inputs: Vec<Input>,
+    /// One for each of the pipeline's sinks.
+    pub outputs: Vec<Output>,
+    pub dead_letters: Output,
+    /// In the order in which they deliver.
+    pub couriers: Vec<Box<dyn Courier>>,
+    /// None to run without checkpoints, in which case every output needs a sink.
+    pub disk: Option<Box<dyn Disk>>,
+    pub wall: Arc<dyn Wall>,
+    pub monitor: Arc<Monitor>,
+}
+
+pub struct Input {
+    pub source: Box<dyn Source>,
+    pub decoder: Box<dyn Decoder>,
+    /// How long a partition that is read to its end must be silent to stop holding the clock.
+    pub idle_after: Option<Duration>,
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub screen: Option<Box<dyn Screen>>,
+    /// None if the rows go into the next checkpoint, for a courier to deliver.
+    pub sink: Option<Box<dyn Sink>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The input ended and every window closed.
+    Finished,
+    /// An earlier run had finished this state.
+    AlreadyFinished,
+    /// Stopped on request. The next run carries on.
+    Stopped,
+}

@@ -1,0 +1,31 @@
+//! Runs a planned pipeline: the event clock, window state and checkpoints.
+//!
+//! Sources, sinks, the disk and the wall clock are traits, so a test can replay any failure.
+
+mod checkpoint;
+mod clock;
+mod dead_letter;
+mod error;
+mod executor;
+mod groups;
+mod job;
+mod operators;
+mod reduce;
+mod rows;
+mod sink;
+mod source;
+mod stats;
+mod wall;
+mod window;
+
+pub use checkpoint::{Directory, Disk};
+pub use dead_letter::{DEAD_LETTERS, dead_letter_schema};
+pub use error::{Error, Fault};
+pub use job::{Arrival, Config, Ending, Input, Job, Output, Recovery, Wiring};
+pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};
+pub use source::{
+    Bookmark, Decoded, Decoder, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record, Source,
+    Span,
+};
+pub use stats::{Counts, Monitor, PartitionStats, Phase, SinkStats, Stats};
+pub use wall::{SystemWall, Wall, format_time};

@@ -1,0 +1,118 @@
+//! What the engine needs from a source and from the decoder of its format.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use datafusion::arrow::array::ArrayRef;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Fault;
+
+/// Larger records are rejected unread.
+pub const MAX_RECORD_BYTES: usize = 8 << 20;
+
+/// Undecoded records of one partition, in order.
+#[derive(Clone, Debug)]
+pub struct RawBatch {
+    pub origin: Origin,
+    pub partition: i32,
+    pub bytes: Vec<u8>,
+    pub records: Vec<Record>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Origin {
+    Topic(Arc<str>),
+    File(Arc<str>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// The offset in the partition, or the line in the file.
+    pub position: i64,
+    /// When the broker or the producer stamped it.
+    pub stamped_ms: Option<i64>,
+    pub key: Option<Range<usize>>,
+    pub payload: Payload,
+}
+
+/// Ranges are of [`RawBatch::bytes`].
+#[derive(Clone, Debug)]
+pub enum Payload {
+    Bytes(Range<usize>),
+    Tombstone,
+    /// Past [`MAX_RECORD_BYTES`]; only its start was kept.
+    Oversized {
+        start: Range<usize>,
+        length: usize,
+    },
+}
+
+/// How far a source has been read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    pub topic: String,
+    /// Differs once the topic has been deleted and created again.
+    pub topic_id: Option<String>,
+    pub next_offsets: BTreeMap<i32, i64>,
+}
+
+/// Which records to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// From the bookmark on, for ever.
+    Endless,
+    /// From the bookmark to the end as it is now.
+    UntilCaughtUp,
+    /// From this time up to the bookmark.
+    Replay { since_ns: i64 },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct PartitionEnd {
+    pub partition: i32,
+    /// Offsets written and not yet read.
+    pub lag: i64,
+}
+
+pub trait Source: Send {
+    /// Called on the thread that will poll, which the source may unpark when records arrive.
+    fn start(&mut self, bookmark: Option<&Bookmark>, span: Span) -> Result<(), Fault>;
+
+    /// The partitions that may still give records.
+    fn open_partitions(&self) -> Vec<i32>;
+
+    /// Up to about `batches` batches that are ready now, none from a `paused` partition.
+    fn poll(&mut self, paused: &[i32], batches: usize) -> Result<Vec<RawBatch>, Fault>;
+
+    /// Asks where each partition ends. The answer is never a cached one.
+    fn probe(&mut self) -> Result<Vec<PartitionEnd>, Fault>;
+
+    /// Just past everything that `poll` has returned.
+    fn bookmark(&self) -> Bookmark;
+}
+
+pub struct Decoded {
+    /// The table's stored columns.
+    pub columns: Vec<ArrayRef>,
+    /// The index of each row's record.
+    pub records: Vec<i64>,
+    /// The index of each unreadable record, and why.
+    pub rejected: Vec<(usize, String)>,
+}
+
+pub trait Decoder: Send + Sync {
+    /// Decodes or rejects each record whose payload is [`Payload::Bytes`].
+    fn decode(&self, batch: &RawBatch) -> Decoded;
+}
+
+impl RawBatch {
+    /// The index and bytes of each record that a decoder must handle.
+    pub fn payloads(&self) -> impl Iterator<Item = (usize, &[u8])> {
+        self.records.iter().enumerate().filter_map(|(index, record)| match &record.payload {
+            Payload::Bytes(range) => Some((index, &self.bytes[range.clone()])),
+            _ => None,
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! Describes what a window's state depends on: its input rows, keys, aggregates and shape.
+//!
+//! Names of views, thresholds after the window and sinks are left out, so changing them keeps the
+//! state. Checkpoints store the description, so its form is part of their format.
+
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Expr, col};
+use sha2::{Digest, Sha256};
+
+use crate::catalog::Functions;
+use crate::dataflow::{Op, Pipeline, Timing, Window};
+use crate::expr::inline;
+use crate::table::{ColumnKind, Table, type_name};
+
+/// A stream by where it comes from. Hashing at each step keeps shared views from multiplying text.
+#[derive(Clone, Default)]
+struct Stream {
+    rows: String,
+    columns: Vec<Expr>,
+}
+
+pub(crate) fn assign(pipeline: &mut Pipeline, functions: &Functions) {
+    let mut streams: Vec<Stream> = Vec::new();
+    for node in &mut pipeline.nodes {
+        let inputs: Vec<&Stream> = node.inputs.iter().map(|&input| &streams[input]).collect();
+        let stream = match (&mut node.op, node.timing) {
+            (Op::Source(index), _) => source(&pipeline.sources[*index].table),
+            (Op::Window(window), _) => {
+                window.fingerprint = describe(window, inputs[0], functions);
+                Stream::default()
+            }
+            (Op::Project(exprs), Timing::Stream { .. }) => Stream {
+                rows: inputs[0].rows.clone(),
+                columns: exprs.iter().map(|expr| condense(inline(expr, &inputs[0].columns))).collect(),
+            },
+            (Op::Filter(predicate), Timing::Stream { .. }) => Stream {
+                rows: digest(&format!("{} where {}", inputs[0].rows, inline(predicate, &inputs[0].columns))),
+                columns: inputs[0].columns.clone(),
+            },
+            (Op::Union, Timing::Stream { .. }) => {
+                let joined = |part: &dyn Fn(&Stream) -> String| {
+                    digest(&inputs.iter().map(|input| part(input)).collect::<Vec<_>>().join(" union "))
+                };
+                let column = |column: usize| named(joined(&|input| input.columns[column].to_string()));
+                Stream {
+                    rows: joined(&|input| input.rows.clone()),
+                    columns: (0..node.names.len()).map(column).collect(),
+                }
+            }
+            _ => Stream::default(),
+        };
+        streams.push(stream);
+    }
+}
+
+fn source(table: &Table) -> Stream {
+    let stored = table.stored_columns().map(|column| match &column.kind {
+        ColumnKind::Metadata(key) => named(format!("metadata {key} {}", type_name(&column.data_type))),
+        _ => named(format!("field {} {}", column.name, type_name(&column.data_type))),
+    });
+    let stored: Vec<Expr> = stored.collect();
+    let columns: Vec<Expr> =
+        table.column_exprs().iter().map(|expr| condense(inline(expr, &stored))).collect();
+    let time = table.event_time.map(|time| columns[time.column].to_string());
+    Stream { rows: format!("{} by {}", table.name, time.unwrap_or_default()), columns }
+}
+
+fn describe(window: &Window, input: &Stream, functions: &Functions) -> String {
+    let keys = window.grouping.keys.iter().map(|key| inline(key, &input.columns).to_string());
+    let aggregates = window.grouping.aggregates.iter().map(|call| {
+        let call = Expr::AggregateFunction(without_settings(call, functions));
+        inline(&call, &input.columns).to_string()
+    });
+    let parts: Vec<String> = keys.chain(aggregates).collect();
+    digest(&format!("{} {} {} {}", input.rows, window.hop.slide_ns, window.hop.width_ns, parts.join("; ")))
+}
+
+/// A constant passed to an aggregate UDF is a setting, applied when the window closes.
+fn without_settings(call: &AggregateFunction, functions: &Functions) -> AggregateFunction {
+    let mut call = call.clone();
+    if functions.aggregates.contains(&call.func) && !call.params.distinct {
+        for argument in call.params.args.iter_mut().filter(|argument| matches!(argument, Expr::Literal(..))) {
+            *argument = col("setting");
+        }
+    }
+    call
+}
+
+fn condense(expr: Expr) -> Expr {
+    match expr {
+        Expr::Column(_) => expr,
+        _ => named(expr.to_string()),
+    }
+}
+
+fn named(description: String) -> Expr {
+    col(format!("x{}", digest(&description)))
+}
+
+fn digest(text: &str) -> String {
+    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}

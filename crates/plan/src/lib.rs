@@ -1,0 +1,26 @@
+//! Turns the SQL text of a pipeline into its tables and a dataflow. Does no I/O.
+
+mod catalog;
+mod dataflow;
+mod error;
+pub mod expr;
+mod fingerprint;
+mod lineage;
+mod lower;
+mod options;
+mod parse;
+mod placement;
+mod planner;
+mod prune;
+mod settings;
+mod table;
+mod windows;
+
+pub use catalog::Functions;
+pub use dataflow::{Grouping, Hop, Node, NodeId, Op, Pipeline, Recent, Sink, Source, Timing, Window, Zone};
+pub use error::{Place, PlanError, plain_message, suggestion};
+pub use options::Options;
+pub use planner::plan;
+pub use settings::{Settings, Value, setting_names};
+pub use table::{Column, ColumnKind, EventTime, TIMESTAMP, Table, type_name};
+pub use windows::window_fields;

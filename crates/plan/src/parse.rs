@@ -1,0 +1,203 @@
+//! SQL text to statements. Arroyo's `CREATE TABLE` is parsed here, queries by sqlparser.
+
+use datafusion::sql::sqlparser::ast::{self, Ident, Query};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::{IsOptional, Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use crate::error::{Place, PlanError};
+use crate::options::Options;
+use crate::settings::{Settings, substitute};
+
+const MAX_SQL_BYTES: usize = 1 << 20;
+/// Also bounds the depth of `a + b + c + …`, which the parser builds without recursing.
+const MAX_STATEMENT_TOKENS: usize = 20_000;
+const MAX_NESTING: usize = 100;
+
+pub(crate) enum Statement {
+    Table(Box<TableText>),
+    View { name: Ident, columns: Vec<Ident>, query: Box<Query> },
+    Insert { table: Ident, columns: Vec<Ident>, query: Box<Query> },
+}
+
+pub(crate) struct TableText {
+    pub name: Ident,
+    pub columns: Vec<ColumnText>,
+    pub watermark: Option<(Ident, Option<ast::Expr>)>,
+    pub options: Options,
+}
+
+pub(crate) struct ColumnText {
+    pub name: Ident,
+    pub data_type: ast::DataType,
+    pub nullable: bool,
+    pub generated: Option<ast::Expr>,
+    pub metadata: Option<String>,
+}
+
+/// Unquoted names fold to lower case, as in PostgreSQL.
+pub(crate) fn name_of(ident: &Ident) -> String {
+    match ident.quote_style {
+        Some(_) => ident.value.clone(),
+        None => ident.value.to_lowercase(),
+    }
+}
+
+pub(crate) fn parse(sql: &str, settings: &Settings) -> Result<Vec<Statement>, PlanError> {
+    if sql.len() > MAX_SQL_BYTES {
+        return Err(PlanError::new(Place { line: 1, column: 1 }, "a pipeline is at most 1 MiB of SQL"));
+    }
+    let tokens = Tokenizer::new(&GenericDialect, sql.trim_start_matches('\u{feff}'))
+        .tokenize_with_location()
+        .map_err(|error| PlanError::new(error.location, error.message))?;
+    let mut tokens = substitute(&tokens, settings)?;
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
+    statements.filter(|tokens| tokens[0].token != Token::SemiColon).map(parse_statement).collect()
+}
+
+fn parse_statement(tokens: &[TokenWithSpan]) -> Result<Statement, PlanError> {
+    if tokens.len() > MAX_STATEMENT_TOKENS {
+        let message = format!("a statement is at most {MAX_STATEMENT_TOKENS} words and symbols");
+        return Err(PlanError::new(tokens[0].span.start, message));
+    }
+    let mut parser = Parser::new(&GenericDialect)
+        .with_recursion_limit(MAX_NESTING)
+        .with_tokens_with_locations(tokens.to_vec());
+    let parsed = statement(&mut parser).and_then(|statement| match parser.peek_token().token {
+        Token::SemiColon | Token::EOF => Ok(statement),
+        _ => Ok(parser.expected("`;`", parser.peek_token())?),
+    });
+    parsed.map_err(|failure| match failure {
+        Failure::Plan(error) => error,
+        Failure::Syntax(error) => syntax_error(&error, tokens),
+    })
+}
+
+enum Failure {
+    Syntax(ParserError),
+    Plan(PlanError),
+}
+
+impl From<ParserError> for Failure {
+    fn from(error: ParserError) -> Self {
+        Self::Syntax(error)
+    }
+}
+
+/// sqlparser gives the place only as the tail of its message.
+fn syntax_error(error: &ParserError, tokens: &[TokenWithSpan]) -> PlanError {
+    let (ParserError::ParserError(text) | ParserError::TokenizerError(text)) = error else {
+        let message = format!("this statement nests deeper than {MAX_NESTING} levels");
+        return PlanError::new(tokens[0].span.start, message);
+    };
+    let located = text.rsplit_once(" at Line: ").and_then(|(message, place)| {
+        let (line, column) = place.split_once(", Column: ")?;
+        Some((message, Place { line: line.parse().ok()?, column: column.parse().ok()? }))
+    });
+    let (message, place) = located.unwrap_or((text, tokens[tokens.len() - 1].span.end.into()));
+    // A misplaced string may be a password.
+    match message.split_once("found: '") {
+        Some((expected, _)) => PlanError::new(place, format!("{expected}found: a quoted string")),
+        None => PlanError::new(place, message),
+    }
+}
+
+fn statement(parser: &mut Parser) -> Result<Statement, Failure> {
+    if parser.parse_keywords(&[Keyword::CREATE, Keyword::TABLE]) {
+        return Ok(Statement::Table(Box::new(table(parser)?)));
+    }
+    if parser.parse_keywords(&[Keyword::CREATE, Keyword::VIEW]) {
+        let name = parser.parse_identifier()?;
+        let columns = parser.parse_parenthesized_column_list(IsOptional::Optional, false)?;
+        parser.expect_keyword_is(Keyword::AS)?;
+        return Ok(Statement::View { name, columns, query: parser.parse_query()? });
+    }
+    if parser.parse_keywords(&[Keyword::INSERT, Keyword::INTO]) {
+        let table = parser.parse_identifier()?;
+        let columns = match &parser.peek_tokens() {
+            [Token::LParen, Token::Word(word)]
+                if !matches!(word.keyword, Keyword::SELECT | Keyword::WITH) =>
+            {
+                parser.parse_parenthesized_column_list(IsOptional::Mandatory, false)?
+            }
+            _ => Vec::new(),
+        };
+        return Ok(Statement::Insert { table, columns, query: parser.parse_query()? });
+    }
+    Ok(parser.expected("CREATE TABLE, CREATE VIEW or INSERT INTO", parser.peek_token())?)
+}
+
+fn table(parser: &mut Parser) -> Result<TableText, Failure> {
+    let name = parser.parse_identifier()?;
+    let options = Options::new(name.span.start.into());
+    let mut table = TableText { name, columns: Vec::new(), watermark: None, options };
+    if parser.consume_token(&Token::LParen) {
+        list(parser, |parser| table_element(parser, &mut table))?;
+    }
+    parser.expect_keyword_is(Keyword::WITH)?;
+    parser.expect_token(&Token::LParen)?;
+    list(parser, |parser| option(parser, &mut table.options))?;
+    Ok(table)
+}
+
+/// Items up to the closing bracket. A trailing comma is allowed.
+fn list(
+    parser: &mut Parser,
+    mut item: impl FnMut(&mut Parser) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    while !parser.consume_token(&Token::RParen) {
+        item(parser)?;
+        if !parser.consume_token(&Token::Comma) && parser.peek_token().token != Token::RParen {
+            parser.expected::<()>("`,` or `)`", parser.peek_token())?;
+        }
+    }
+    Ok(())
+}
+
+fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failure> {
+    let name = parser.parse_identifier()?;
+    if name_of(&name) == "watermark" && parser.parse_keyword(Keyword::FOR) {
+        let column = parser.parse_identifier()?;
+        let expr = parser.parse_keyword(Keyword::AS).then(|| parser.parse_expr()).transpose()?;
+        if table.watermark.replace((column, expr)).is_some() {
+            return Err(Failure::Plan(PlanError::new(name.span.start, "a table has one WATERMARK")));
+        }
+        return Ok(());
+    }
+    let data_type = parser.parse_data_type()?;
+    let mut column = ColumnText { name, data_type, nullable: true, generated: None, metadata: None };
+    loop {
+        if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
+            column.nullable = false;
+        } else if parser.parse_keywords(&[Keyword::GENERATED, Keyword::ALWAYS, Keyword::AS]) {
+            parser.expect_token(&Token::LParen)?;
+            column.generated = Some(parser.parse_expr()?);
+            parser.expect_token(&Token::RParen)?;
+            let _ = parser.parse_keyword(Keyword::STORED);
+        } else if parser.parse_keywords(&[Keyword::METADATA, Keyword::FROM]) {
+            column.metadata = Some(parser.parse_literal_string()?);
+        } else if !parser.parse_keyword(Keyword::NULL) {
+            table.columns.push(column);
+            return Ok(());
+        }
+    }
+}
+
+fn option(parser: &mut Parser, options: &mut Options) -> Result<(), Failure> {
+    let place = parser.peek_token().span.start.into();
+    let mut name = name_of(&parser.parse_identifier()?);
+    while parser.consume_token(&Token::Period) {
+        name = format!("{name}.{}", name_of(&parser.parse_identifier()?));
+    }
+    parser.expect_token(&Token::Eq)?;
+    let sign = if parser.consume_token(&Token::Minus) { "-" } else { "" };
+    let next = parser.next_token();
+    let value = match next.token {
+        Token::SingleQuotedString(text) | Token::Number(text, _) => text,
+        Token::Word(word) => word.value,
+        _ => parser.expected("a quoted value", next)?,
+    };
+    options.add(name, format!("{sign}{value}"), place).map_err(Failure::Plan)
+}

@@ -1,0 +1,76 @@
+//! Removes the nodes and columns that no sink needs.
+
+use std::collections::BTreeSet;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, lit};
+
+use crate::dataflow::{Grouping, Op, Pipeline};
+use crate::expr::{self, columns_read};
+use crate::lineage::Lineage;
+
+pub(crate) fn drop_unused_nodes(pipeline: &mut Pipeline, lineage: &mut Vec<Vec<Lineage>>) {
+    let mut used: Vec<bool> = (0..pipeline.nodes.len()).map(|id| pipeline.is_written(id)).collect();
+    for (id, node) in pipeline.nodes.iter().enumerate().rev() {
+        for &input in &node.inputs {
+            used[input] |= used[id];
+        }
+    }
+    let new_id = |id: usize| used[..id].iter().filter(|used| **used).count();
+    let mut flags = used.iter().chain(&used);
+    pipeline.nodes.retain(|_| flags.next() == Some(&true));
+    lineage.retain(|_| flags.next() == Some(&true));
+    pipeline.sources.retain(|source| used[source.node]);
+    let inputs = pipeline.nodes.iter_mut().flat_map(|node| &mut node.inputs);
+    for input in inputs.chain(pipeline.sinks.iter_mut().flat_map(|sink| &mut sink.inputs)) {
+        *input = new_id(*input);
+    }
+    for (index, source) in pipeline.sources.iter_mut().enumerate() {
+        source.node = new_id(source.node);
+        pipeline.nodes[source.node].op = Op::Source(index);
+    }
+}
+
+/// Gives unread columns the type `Null`, which costs nothing to carry and keeps positions as they are.
+pub(crate) fn blank_unused_columns(pipeline: &mut Pipeline) {
+    let mut read: Vec<BTreeSet<usize>> = vec![BTreeSet::new(); pipeline.nodes.len()];
+    for &id in pipeline.sinks.iter().flat_map(|sink| &sink.inputs) {
+        read[id].extend(0..pipeline.nodes[id].names.len());
+    }
+    for (id, node) in pipeline.nodes.iter_mut().enumerate().rev() {
+        let wanted = std::mem::take(&mut read[id]);
+        let mut needed = wanted.clone();
+        match &mut node.op {
+            Op::Source(_) | Op::Union => {}
+            Op::Filter(predicate) => needed.extend(columns_read(predicate)),
+            Op::Over(function) => {
+                needed.remove(&(node.names.len() - 1));
+                needed.extend(columns_read(function));
+            }
+            Op::Project(exprs) => {
+                for (_, unread) in exprs.iter_mut().enumerate().filter(|(column, _)| !wanted.contains(column))
+                {
+                    *unread = lit(ScalarValue::Null);
+                }
+                needed = exprs.iter().flat_map(columns_read).collect();
+            }
+            Op::Window(window) => needed = grouping_reads(&window.grouping),
+            Op::Regroup(grouping) => needed = grouping_reads(grouping),
+        }
+        for &input in &node.inputs {
+            read[input].extend(&needed);
+        }
+        let types = node.schema.fields().iter().enumerate();
+        let types = types.map(
+            |(column, field)| if wanted.contains(&column) { field.data_type() } else { &DataType::Null },
+        );
+        node.schema = expr::schema(types);
+    }
+}
+
+fn grouping_reads(grouping: &Grouping) -> BTreeSet<usize> {
+    let aggregates =
+        grouping.aggregates.iter().map(|call| columns_read(&Expr::AggregateFunction(call.clone())));
+    grouping.keys.iter().map(columns_read).chain(aggregates).flatten().collect()
+}

@@ -1,0 +1,209 @@
+//! A declared table: its columns, event time and connector options.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
+use datafusion::sql::sqlparser::ast::{self, Ident};
+
+use crate::catalog::Catalog;
+use crate::error::{Place, PlanError, suggestion};
+use crate::expr;
+use crate::options::Options;
+use crate::parse::{ColumnText, TableText, name_of};
+use crate::windows::interval_ns;
+
+/// SQL's `TIMESTAMP`: nanoseconds since the epoch, in UTC.
+pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
+
+/// Arroyo's delay for a `WATERMARK FOR` without an expression.
+const DEFAULT_DELAY_NS: i64 = 1_000_000_000;
+
+#[derive(Clone, Debug)]
+pub struct Table {
+    pub name: String,
+    pub place: Place,
+    pub columns: Vec<Column>,
+    pub event_time: Option<EventTime>,
+    pub options: Options,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    pub name: String,
+    pub place: Place,
+    pub data_type: DataType,
+    pub nullable: bool,
+    pub kind: ColumnKind,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ColumnKind {
+    /// Read from, or written to, the record itself.
+    Payload,
+    /// Supplied by the connector under this key.
+    Metadata(String),
+    /// Computed from [`Table::stored_columns`], by position.
+    Generated(Box<Expr>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct EventTime {
+    pub column: usize,
+    /// How far behind the newest row of its partition a row may be and still be on time.
+    pub delay_ns: i64,
+}
+
+impl Table {
+    pub fn schema(&self) -> SchemaRef {
+        schema_of(self.columns.iter())
+    }
+
+    /// The columns that a connector supplies: all but the generated ones.
+    pub fn stored_columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().filter(|column| !matches!(column.kind, ColumnKind::Generated(_)))
+    }
+
+    /// Each column as an expression over the stored ones.
+    pub fn column_exprs(&self) -> Vec<Expr> {
+        let mut stored = 0;
+        let exprs = self.columns.iter().map(|column| match &column.kind {
+            ColumnKind::Generated(expr) => expr.as_ref().clone(),
+            _ => {
+                stored += 1;
+                expr::column(stored - 1)
+            }
+        });
+        exprs.collect()
+    }
+
+    pub(crate) fn declare(text: TableText, catalog: &Catalog) -> Result<Self, PlanError> {
+        let mut table = Self {
+            name: name_of(&text.name),
+            place: text.name.span.start.into(),
+            columns: Vec::new(),
+            event_time: None,
+            options: text.options,
+        };
+        for column in &text.columns {
+            let column = declare_column(column, catalog)?;
+            if table.columns.iter().any(|earlier| earlier.name == column.name) {
+                return Err(PlanError::new(column.place, format!("there are two columns `{}`", column.name)));
+            }
+            table.columns.push(column);
+        }
+        let stored = table.columns.iter().zip(&text.columns).filter(|(_, text)| text.generated.is_none());
+        let stored = schema_of(stored.map(|(column, _)| column));
+        for (column, text) in table.columns.iter_mut().zip(text.columns) {
+            if let Some(sql) = text.generated {
+                let expr = plan_expr(sql, &stored, Some(&column.data_type), catalog, column.place)?;
+                column.kind = ColumnKind::Generated(Box::new(expr));
+            }
+        }
+        if let Some((column, watermark)) = text.watermark {
+            table.event_time = Some(table.event_time(&column, watermark, catalog)?);
+        }
+        Ok(table)
+    }
+
+    fn event_time(
+        &self,
+        name: &Ident,
+        watermark: Option<ast::Expr>,
+        catalog: &Catalog,
+    ) -> Result<EventTime, PlanError> {
+        let place = name.span.start.into();
+        let name = name_of(name);
+        let Some(column) = self.columns.iter().position(|column| column.name == name) else {
+            return Err(PlanError::new(place, format!("there is no column `{name}`"))
+                .with_help(suggestion(&name, self.columns.iter().map(|column| column.name.as_str()))));
+        };
+        if self.columns[column].data_type != TIMESTAMP {
+            return Err(PlanError::new(place, format!("the event time `{name}` must be a TIMESTAMP")));
+        }
+        let Some(watermark) = watermark else {
+            return Ok(EventTime { column, delay_ns: DEFAULT_DELAY_NS });
+        };
+        let watermark = plan_expr(watermark, &self.schema(), None, catalog, place)?;
+        let (time, delay_ns) = match &watermark {
+            Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right }) => {
+                (left.as_ref(), interval_ns(right))
+            }
+            time => (time, Some(0)),
+        };
+        let exprs = self.column_exprs();
+        match delay_ns {
+            Some(delay_ns @ 0..) if expr::inline(time, &exprs) == exprs[column] => {
+                Ok(EventTime { column, delay_ns })
+            }
+            _ => Err(PlanError::new(place, "a watermark is the event time minus a fixed interval")
+                .with_help(format!("write WATERMARK FOR {name} AS ({name} - INTERVAL '5 seconds')"))),
+        }
+    }
+}
+
+/// Nullable throughout: `NOT NULL` is checked row by row, so that one row fails and not a batch.
+fn schema_of<'a>(columns: impl Iterator<Item = &'a Column>) -> SchemaRef {
+    let fields = columns.map(|column| Field::new(&column.name, column.data_type.clone(), true));
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+fn declare_column(text: &ColumnText, catalog: &Catalog) -> Result<Column, PlanError> {
+    let place = text.name.span.start.into();
+    let definition =
+        ast::ColumnDef { name: text.name.clone(), data_type: text.data_type.clone(), options: Vec::new() };
+    let schema = catalog.planner().build_schema(vec![definition]);
+    let schema = schema.map_err(|error| PlanError::from_datafusion(&error, place))?;
+    if text.generated.is_some() && text.metadata.is_some() {
+        return Err(PlanError::new(place, "a column is GENERATED or METADATA, not both"));
+    }
+    Ok(Column {
+        name: name_of(&text.name),
+        place,
+        data_type: match schema.field(0).data_type() {
+            DataType::Timestamp(..) => TIMESTAMP,
+            other => other.clone(),
+        },
+        nullable: text.nullable,
+        kind: text.metadata.clone().map_or(ColumnKind::Payload, ColumnKind::Metadata),
+    })
+}
+
+fn plan_expr(
+    sql: ast::Expr,
+    schema: &SchemaRef,
+    cast_to: Option<&DataType>,
+    catalog: &Catalog,
+    place: Place,
+) -> Result<Expr, PlanError> {
+    let planned = DFSchema::try_from(Arc::clone(schema)).and_then(|schema| {
+        let planned = catalog.planner().sql_to_expr(sql, &schema, &mut Default::default())?;
+        let mut planned = expr::coerce(planned, &schema)?;
+        if let Some(data_type) = cast_to {
+            planned = planned.cast_to(data_type, &schema)?;
+        }
+        expr::prepare(&planned, &schema)
+    });
+    planned.map_err(|error| PlanError::from_datafusion(&error, place))
+}
+
+/// A type as SQL spells it.
+pub fn type_name(data_type: &DataType) -> String {
+    let name = match data_type {
+        DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8 => "TEXT",
+        DataType::Boolean => "BOOLEAN",
+        DataType::Int8 => "TINYINT",
+        DataType::Int16 => "SMALLINT",
+        DataType::Int32 => "INT",
+        DataType::Int64 => "BIGINT",
+        DataType::UInt32 => "INT UNSIGNED",
+        DataType::UInt64 => "BIGINT UNSIGNED",
+        DataType::Float32 => "FLOAT",
+        DataType::Float64 => "DOUBLE",
+        DataType::Timestamp(..) => "TIMESTAMP",
+        DataType::Binary => "BYTEA",
+        other => return other.to_string(),
+    };
+    name.to_owned()
+}
