@@ -1,1 +1,10 @@
+//! Kafka, Redis, ClickHouse and files, and the formats of their records.
 
+pub mod clickhouse;
+pub mod file;
+pub mod format;
+pub mod kafka;
+pub mod redis;
+mod tables;
+
+pub use tables::{Installation, SinkSpec, SourceSpec, Tables, Wires};

@@ -25,6 +25,8 @@ pub(crate) struct Clock {
     newest_ns: i64,
     /// While every partition is idle: how far wall time allows the clock to go.
     quiet_until_ns: Option<i64>,
+    /// No row has been seen since every partition was last idle.
+    is_dormant: bool,
     partitions: BTreeMap<PartitionId, Partition>,
 }
 
@@ -93,7 +95,7 @@ impl Clock {
         }
         // A shipper that comes back writes to every partition; the first to be read must not
         // run ahead of the rest.
-        if self.quiet_until_ns.is_some() {
+        if std::mem::take(&mut self.is_dormant) {
             self.doubt(wall_ns);
         }
         self.newest_ns = self.newest_ns.max(sighting.newest_ns);
@@ -137,6 +139,7 @@ impl Clock {
             ),
         };
         (self.now_ns, self.quiet_until_ns) = (self.now_ns.max(watermark_ns.unwrap_or(0)), quiet_until_ns);
+        self.is_dormant |= quiet_until_ns.is_some();
     }
 
     pub fn end(&mut self) {

@@ -8,6 +8,7 @@ mod dead_letter;
 mod error;
 mod executor;
 mod groups;
+mod health;
 mod job;
 mod operators;
 mod reduce;
@@ -21,6 +22,7 @@ mod window;
 pub use checkpoint::{Directory, Disk};
 pub use dead_letter::{DEAD_LETTERS, dead_letter_schema};
 pub use error::{Error, Fault};
+pub use health::PipelineHealth;
 pub use job::{Arrival, Config, Ending, Input, Job, Output, Recovery, Wiring};
 pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};
 pub use source::{

@@ -18,11 +18,6 @@ pub trait Screen: Send {
 pub trait Sink: Send {
     /// `rows` hold whole windows, oldest first.
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault>;
-
-    /// Called once, after the last write of a run that finished.
-    fn finish(&mut self) -> Result<(), Fault> {
-        Ok(())
-    }
 }
 
 /// Takes what a checkpoint holds to one system.

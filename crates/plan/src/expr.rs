@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
@@ -70,7 +71,11 @@ pub(crate) fn prepare(expr: &Expr, named: &DFSchema) -> Result<Expr> {
     })?;
     let schema = DFSchema::try_from(schema(named.fields().iter().map(|field| field.data_type())))?;
     let simplifier = ExprSimplifier::new(SimplifyContext::builder().with_schema(Arc::new(schema)).build());
-    let simplify = |expr| Ok(simplifier.simplify(expr)?.unalias_nested());
+    let simplify = |expr| {
+        let simplified = simplifier.simplify(expr)?.unalias_nested();
+        simplified.data.apply(refuse_failing_constant)?;
+        Ok(simplified)
+    };
     match positional.data {
         // The simplifier may swap an aggregate for an expression over other aggregates.
         call @ (Expr::AggregateFunction(_) | Expr::WindowFunction(_)) => {
@@ -78,6 +83,16 @@ pub(crate) fn prepare(expr: &Expr, named: &DFSchema) -> Result<Expr> {
         }
         scalar => Ok(simplify(scalar)?.data),
     }
+}
+
+/// The simplifier leaves a call on constants in place if it fails. It would then fail every row.
+fn refuse_failing_constant(expr: &Expr) -> Result<TreeNodeRecursion> {
+    if matches!(expr, Expr::ScalarFunction(_)) && !expr.any_column_refs() {
+        let options = RecordBatchOptions::new().with_row_count(Some(1));
+        let one_row = RecordBatch::try_new_with_options(schema([]), Vec::new(), &options)?;
+        compile(expr, one_row.schema_ref())?.evaluate(&one_row)?;
+    }
+    Ok(TreeNodeRecursion::Continue)
 }
 
 fn refuse_unsupported(expr: &Expr) -> Result<()> {
@@ -96,7 +111,6 @@ fn refuse_unsupported(expr: &Expr) -> Result<()> {
         Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_) => {
             plan_err!("a subquery is supported in FROM only")
         }
-        Expr::GroupingSet(_) => plan_err!("ROLLUP, CUBE and GROUPING SETS are not supported; use UNION ALL"),
         Expr::Placeholder(_) => plan_err!("write a setting as ${{name}}"),
         _ => Ok(()),
     }

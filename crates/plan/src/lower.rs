@@ -150,6 +150,9 @@ impl Graph {
     fn aggregate(&mut self, aggregate: &Aggregate) -> Result<NodeId> {
         let input = self.lower(&aggregate.input)?;
         let named = aggregate.input.schema();
+        if matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) {
+            return plan_err!("ROLLUP, CUBE and GROUPING SETS are not supported; use UNION ALL");
+        }
         let (mut hop, mut names_window) = (None, false);
         let mut grouping = Grouping { keys: Vec::new(), aggregates: Vec::new() };
         let mut names = vec!["window".to_owned()];

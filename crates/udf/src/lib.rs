@@ -1,1 +1,10 @@
+//! Runs Rust functions written in Arroyo's UDF format, whether built into Weir or compiled later.
 
+pub mod abi;
+mod aggregate;
+mod compile;
+mod function;
+mod scalar;
+
+pub use compile::{CompileError, UdfFile};
+pub use function::Function;

@@ -157,7 +157,6 @@ impl Running {
         if self.clock.now_ns() != END || self.executor.is_behind(&self.last_closable()) {
             return Ok(Ending::Stopped);
         }
-        self.outlets.finish()?;
         Ok(Ending::Finished)
     }
 

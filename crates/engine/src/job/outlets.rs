@@ -98,14 +98,6 @@ impl Outlets {
             .collect()
     }
 
-    pub fn finish(&mut self) -> Result<(), Error> {
-        Ok(self
-            .outlets
-            .iter_mut()
-            .filter_map(|outlet| outlet.output.sink.as_mut())
-            .try_for_each(|sink| sink.finish())?)
-    }
-
     fn screen(
         &self,
         index: usize,

@@ -1,0 +1,65 @@
+//! How records are spelled: JSON objects or raw lines.
+
+mod column;
+mod decode;
+mod encode;
+mod json;
+mod time;
+
+use datafusion::arrow::datatypes::DataType;
+use weir_engine::Decoder;
+use weir_plan::{ColumnKind, Options, PlanError, Table, type_name};
+
+pub(crate) use encode::largest_possible_record;
+pub use encode::{Encoded, cell_text};
+pub use time::TimeFormat;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json(TimeFormat),
+    /// The whole record is one `TEXT` value.
+    RawString,
+}
+
+impl Format {
+    pub const JSON: Self = Self::Json(TimeFormat::Rfc3339);
+
+    pub(crate) fn read(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
+        options.require("format")?;
+        if options.choice("format", &[("json", true), ("raw_string", false)])? == Some(true) {
+            return Ok(Self::Json(
+                options.choice("json.timestamp_format", TimeFormat::NAMES)?.unwrap_or(TimeFormat::Rfc3339),
+            ));
+        }
+        let payload: Vec<_> =
+            table.columns.iter().filter(|column| column.kind == ColumnKind::Payload).collect();
+        match payload[..] {
+            [only] if only.data_type == DataType::Utf8 => Ok(Self::RawString),
+            _ => Err(options
+                .error("format", "a raw_string table has one TEXT column, `value`, besides generated ones")),
+        }
+    }
+
+    pub(crate) fn for_source(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
+        if table.columns.is_empty() {
+            return Err(PlanError::new(table.place, "a source table must list its columns"));
+        }
+        for column in table.stored_columns() {
+            match &column.kind {
+                ColumnKind::Metadata(key) => decode::check_metadata(key, column)?,
+                _ if column::is_readable(&column.data_type) => {}
+                _ => {
+                    let message =
+                        format!("a source cannot have a column of type {}", type_name(&column.data_type));
+                    return Err(PlanError::new(column.place, message));
+                }
+            }
+        }
+        Self::read(options, table)
+    }
+
+    /// `table` must have passed the checks for a source.
+    pub fn decoder(self, table: &Table) -> Box<dyn Decoder> {
+        Box::new(decode::TableDecoder::new(self, table))
+    }
+}

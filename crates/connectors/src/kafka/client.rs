@@ -1,0 +1,252 @@
+//! Client settings for a cluster, the questions any client asks it, and what its errors mean.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
+use weir_engine::Fault;
+
+/// How long a cluster has to answer when a command starts.
+const FIRST_CONTACT: Duration = Duration::from_secs(8);
+
+/// Settings that the guarantees rest on.
+const RESERVED: &[&str] = &[
+    "acks",
+    "auto.offset.reset",
+    "bootstrap.servers",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "group.id",
+    "isolation.level",
+    "metadata.broker.list",
+    "request.required.acks",
+    "transactional.id",
+];
+
+/// Not `Debug`: the properties include passwords.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Cluster {
+    pub brokers: String,
+    pub properties: BTreeMap<String, String>,
+}
+
+impl Cluster {
+    /// Adds librdkafka properties written `name=value,name=value`. Errors never quote a value.
+    pub fn add_properties(&mut self, list: &str) -> Result<(), String> {
+        for entry in list.split(',').filter(|entry| !entry.trim().is_empty()) {
+            let (name, value) =
+                entry.split_once('=').ok_or("Kafka client settings are written name=value,name=value")?;
+            self.set(name.trim(), value.trim())?;
+        }
+        Ok(())
+    }
+
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        if RESERVED.contains(&name) {
+            return Err(format!("Weir sets the Kafka property `{name}` itself"));
+        }
+        ClientConfig::new().set(name, value).create_native_config().map_err(|error| match error {
+            KafkaError::ClientConfig(_, cause, ..)
+                if !name.contains("password") && !name.contains("secret") =>
+            {
+                cause
+            }
+            _ => format!("the Kafka property `{name}` is unknown or has an invalid value"),
+        })?;
+        self.properties.insert(name.to_owned(), value.to_owned());
+        Ok(())
+    }
+
+    /// The user's properties override `defaults`.
+    pub(super) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
+        &self,
+        context: C,
+        defaults: &[(&str, &str)],
+    ) -> Result<T, Fault> {
+        let mut config = ClientConfig::new();
+        let shared = [
+            ("bootstrap.servers", self.brokers.as_str()),
+            ("client.id", "weir"),
+            ("allow.auto.create.topics", "false"),
+            ("enable.metrics.push", "false"),
+            ("reconnect.backoff.max.ms", "1000"),
+            ("socket.keepalive.enable", "true"),
+            ("socket.nagle.disable", "true"),
+            // The built-in OpenSSL does not know where this system keeps its certificates.
+            ("ssl.ca.location", "probe"),
+        ];
+        config
+            .extend(shared.iter().chain(defaults).map(|(name, value)| (name.to_string(), value.to_string())));
+        config.extend(self.properties.clone());
+        config
+            .create_with_context(context)
+            .map_err(|error| Fault::Permanent(format!("cannot set up a Kafka client: {error}")))
+    }
+
+    pub(super) fn fault(&self, doing: &str, error: &KafkaError) -> Fault {
+        let message = format!("Kafka at {}: cannot {doing}: {error}", self.brokers);
+        match error.rdkafka_error_code() {
+            Some(Code::Fenced | Code::ProducerFenced) => Fault::Permanent(format!(
+                "another process has taken over this pipeline on Kafka at {}; run one copy at a time",
+                self.brokers
+            )),
+            Some(
+                Code::TopicAuthorizationFailed
+                | Code::GroupAuthorizationFailed
+                | Code::ClusterAuthorizationFailed
+                | Code::TransactionalIdAuthorizationFailed
+                | Code::SaslAuthenticationFailed
+                | Code::Authentication
+                | Code::MessageSizeTooLarge
+                | Code::MessageBatchTooLarge
+                | Code::InvalidRecord
+                | Code::InvalidTimestamp
+                | Code::InvalidTopic
+                | Code::InvalidTransactionTimeout
+                | Code::PolicyViolation
+                | Code::BadCompression
+                | Code::NotImplemented
+                | Code::UnsupportedFeature
+                | Code::UnsupportedVersion,
+            ) => Fault::Permanent(message),
+            _ => Fault::Transient(message),
+        }
+    }
+}
+
+/// Keeps librdkafka's own explanation of a failure, which its calls do not return.
+#[derive(Default)]
+pub(super) struct Listener {
+    last_problem: Mutex<Option<String>>,
+}
+
+impl ClientContext for Listener {
+    fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, message, "librdkafka");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(Code::AllBrokersDown) {
+            *self.last_problem.lock().unwrap_or_else(PoisonError::into_inner) = Some(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Listener {}
+
+/// A client that only asks. It has its own connections, so it never waits behind a fetch.
+pub(super) struct Inspector {
+    pub cluster: Cluster,
+    pub consumer: BaseConsumer<Listener>,
+}
+
+impl Inspector {
+    pub fn new(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Self, Fault> {
+        Ok(Self { cluster: cluster.clone(), consumer: cluster.client(Listener::default(), settings)? })
+    }
+
+    /// Waits for a first answer about `topic`, and returns its partitions if it exists.
+    pub fn first_contact(&self, topic: &str) -> Result<Option<Vec<i32>>, Fault> {
+        let started = Instant::now();
+        loop {
+            match self.partitions(topic, Duration::from_millis(500)) {
+                Err(Fault::Transient(_)) if started.elapsed() < FIRST_CONTACT => {
+                    std::thread::sleep(Duration::from_millis(50))
+                }
+                Err(Fault::Transient(cause)) => {
+                    return Err(Fault::Transient(format!(
+                        "{cause}. Check that it is running, and the setting kafka_brokers"
+                    )));
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    pub fn require_topic(&self, topic: &str) -> Result<Vec<i32>, Fault> {
+        self.first_contact(topic)?.ok_or_else(|| {
+            Fault::Permanent(format!(
+                "Kafka at {} has no topic `{topic}`. Create it with `weir migrate`",
+                self.cluster.brokers
+            ))
+        })
+    }
+
+    pub fn partitions(&self, topic: &str, timeout: Duration) -> Result<Option<Vec<i32>>, Fault> {
+        let metadata = self
+            .consumer
+            .fetch_metadata(Some(topic), timeout)
+            .map_err(|error| self.fault("reach a broker", &error))?;
+        let Some(found) = metadata.topics().first() else { return Ok(None) };
+        match found.error().map(Code::from) {
+            None => Ok(Some(found.partitions().iter().map(|partition| partition.id()).collect())),
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
+            Some(code) => {
+                Err(self.fault(&format!("look up the topic `{topic}`"), &KafkaError::MetadataFetch(code)))
+            }
+        }
+    }
+
+    /// Each partition's offset at its beginning, its end, or a time in milliseconds. Partitions
+    /// with nothing at or after that time are left out.
+    pub fn offsets(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        at: Offset,
+        timeout: Duration,
+    ) -> Result<BTreeMap<i32, i64>, Fault> {
+        let asked = positions(topic, partitions.iter().map(|&partition| (partition, at)));
+        let answers = asked
+            .and_then(|asked| self.consumer.offsets_for_times(asked, timeout))
+            .and_then(|answers| offsets_in(&answers));
+        answers.map_err(|error| self.fault(&format!("list the offsets of `{topic}`"), &error))
+    }
+
+    pub fn fault(&self, doing: &str, error: &KafkaError) -> Fault {
+        let mut refused = None;
+        while let Some(event) = self.consumer.poll(Duration::from_millis(1)) {
+            let is_refusal = |event: &KafkaError| event.rdkafka_error_code() == Some(Code::Authentication);
+            refused = refused.or(event.err().filter(is_refusal));
+        }
+        let problem =
+            self.consumer.context().last_problem.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let explained = |message| {
+            problem.map_or(message, |problem| {
+                format!("Kafka at {}: cannot {doing}: {problem}", self.cluster.brokers)
+            })
+        };
+        match self.cluster.fault(doing, refused.as_ref().unwrap_or(error)) {
+            Fault::Transient(message) => Fault::Transient(explained(message)),
+            Fault::Permanent(message) if refused.is_some() => Fault::Permanent(explained(message)),
+            permanent => permanent,
+        }
+    }
+}
+
+pub(super) fn positions(
+    topic: &str,
+    offsets: impl IntoIterator<Item = (i32, Offset)>,
+) -> Result<TopicPartitionList, KafkaError> {
+    let mut list = TopicPartitionList::new();
+    offsets
+        .into_iter()
+        .try_for_each(|(partition, offset)| list.add_partition_offset(topic, partition, offset))?;
+    Ok(list)
+}
+
+/// The partitions of `list` that have a real offset.
+pub(super) fn offsets_in(list: &TopicPartitionList) -> Result<BTreeMap<i32, i64>, KafkaError> {
+    let mut offsets = BTreeMap::new();
+    for entry in list.elements() {
+        entry.error()?;
+        if let Offset::Offset(offset) = entry.offset() {
+            offsets.insert(entry.partition(), offset);
+        }
+    }
+    Ok(offsets)
+}

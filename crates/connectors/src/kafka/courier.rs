@@ -1,0 +1,243 @@
+//! Writes a checkpoint's rows to one cluster in one transaction.
+//!
+//! The transaction also commits the checkpoint's stamp, as the metadata of a consumer offset. After
+//! a crash, that marker says whether the rows arrived.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use datafusion::arrow::array::{Array, AsArray};
+use datafusion::arrow::datatypes::TimestampNanosecondType;
+use datafusion::arrow::record_batch::RecordBatch;
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer;
+use rdkafka::producer::Producer;
+use weir_engine::{Courier, Delivery, Fault, Screen, Stamp};
+
+use super::admin::{commit_topic, create_missing_topics, message_limits};
+use super::client::{Cluster, Inspector, positions};
+use super::loader::Loader;
+use super::options::SinkOptions;
+use crate::format::cell_text;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MARKER_FORMAT: &str = "weir1";
+/// Room for the headers of a record and of its batch.
+const RECORD_OVERHEAD_BYTES: usize = 256;
+
+pub(crate) struct Sinks {
+    pub couriers: Vec<Box<dyn Courier>>,
+    /// By sink table.
+    pub screens: BTreeMap<String, Box<dyn Screen>>,
+}
+
+pub(crate) fn connect_sinks(
+    mut sinks: Vec<SinkOptions>,
+    client_id: &str,
+    topic_prefix: &str,
+) -> Result<Sinks, Fault> {
+    let mut connected = Sinks { couriers: Vec::new(), screens: BTreeMap::new() };
+    while let Some(cluster) = sinks.first().map(|sink| sink.cluster.clone()) {
+        let sinks: Vec<SinkOptions> = sinks.extract_if(.., |sink| sink.cluster == cluster).collect();
+        let inspector = Inspector::new(&cluster, &[])?;
+        sinks.iter().try_for_each(|sink| inspector.require_topic(&sink.topic).map(drop))?;
+        let commit_topic = commit_topic(topic_prefix);
+        create_missing_topics(&cluster, &[(commit_topic.clone(), 1)])?;
+        let limits =
+            message_limits(&cluster, &sinks.iter().map(|sink| sink.topic.as_str()).collect::<Vec<_>>())?;
+        for (sink, &limit) in sinks.iter().zip(&limits) {
+            connected.screens.insert(sink.table.clone(), Box::new(SizeScreen { sink: sink.clone(), limit }));
+        }
+        // Two sets of options may reach the same cluster, and must not fence each other.
+        let id = match connected.couriers.len() {
+            0 => client_id.to_owned(),
+            earlier => format!("{client_id}-{earlier}"),
+        };
+        let (smallest, largest) =
+            (limits.iter().min().copied().unwrap_or(0), limits.iter().max().copied().unwrap_or(0));
+        let settings = [
+            ("batch.size", smallest.min(1_000_000)),
+            ("message.max.bytes", largest.clamp(1_000_000, 1_000_000_000)),
+        ];
+        let settings = settings.map(|(name, bytes)| (name, bytes.to_string()));
+        connected.couriers.push(Box::new(KafkaCourier {
+            cluster,
+            id,
+            commit_topic,
+            sinks,
+            settings,
+            session: None,
+        }));
+    }
+    Ok(connected)
+}
+
+struct KafkaCourier {
+    cluster: Cluster,
+    /// The transactional id.
+    id: String,
+    commit_topic: String,
+    sinks: Vec<SinkOptions>,
+    settings: [(&'static str, String); 2],
+    /// Dropped at any failure: starting anew settles the open transaction and rereads the marker.
+    session: Option<Session>,
+}
+
+struct Session {
+    loader: Loader,
+    markers: Inspector,
+    marker: Option<String>,
+}
+
+impl Courier for KafkaCourier {
+    fn name(&self) -> &str {
+        "kafka"
+    }
+
+    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
+        let mut session = self.session.take().map_or_else(|| self.open(delivery.stamp), Ok)?;
+        if !self.has_arrived(session.marker.as_deref(), delivery.stamp)? {
+            self.transact(&session, delivery)?;
+            session.marker = Some(marker_of(delivery.stamp));
+        }
+        self.session = Some(session);
+        Ok(())
+    }
+}
+
+impl KafkaCourier {
+    fn open(&self, stamp: &Stamp) -> Result<Session, Fault> {
+        let group = format!("{}-commits", self.id);
+        let markers = |isolation| {
+            Inspector::new(
+                &self.cluster,
+                &[("group.id", &group), ("enable.auto.commit", "false"), ("isolation.level", isolation)],
+            )
+        };
+        // A first look, so that a process that will be refused does not fence the rightful one.
+        self.has_arrived(self.read_marker(&markers("read_uncommitted")?)?.as_deref(), stamp)?;
+        let mut settings = vec![
+            ("transactional.id", self.id.as_str()),
+            ("message.timeout.ms", "10000"),
+            ("linger.ms", "2"),
+            ("retry.backoff.ms", "10"),
+        ];
+        settings.extend(self.settings.iter().map(|(name, value)| (*name, value.as_str())));
+        let loader = Loader::new(&self.cluster, &settings)?;
+        loader
+            .producer
+            .init_transactions(TIMEOUT)
+            .map_err(|error| loader.fault("start a transactional producer", &error))?;
+        let markers = markers("read_committed")?;
+        Ok(Session { loader, marker: self.read_marker(&markers)?, markers })
+    }
+
+    fn read_marker(&self, markers: &Inspector) -> Result<Option<String>, Fault> {
+        let read = positions(&self.commit_topic, [(0, Offset::Invalid)]).and_then(|asked| {
+            let answer = markers.consumer.committed_offsets(asked, TIMEOUT)?;
+            let entries = answer.elements();
+            entries.iter().try_for_each(|entry| entry.error())?;
+            Ok(entries
+                .iter()
+                .find(|entry| entry.offset() != Offset::Invalid)
+                .map(|entry| entry.metadata().to_owned()))
+        });
+        read.map_err(|error| markers.fault("read the last commit marker", &error))
+    }
+
+    /// Fails if Kafka holds results that this state knows nothing of.
+    fn has_arrived(&self, marker: Option<&str>, stamp: &Stamp) -> Result<bool, Fault> {
+        let Some(marker) = marker else { return Ok(false) };
+        let problem = match marker.split(' ').collect::<Vec<_>>()[..] {
+            _ if marker == marker_of(stamp) => return Ok(true),
+            _ if stamp.takes_over => return Ok(false),
+            [MARKER_FORMAT, state, number, _] if state == stamp.state => match number.parse::<u64>() {
+                Ok(number) if number < stamp.number => return Ok(false),
+                _ => "a later or diverged copy of this state",
+            },
+            _ => "another state folder",
+        };
+        Err(Fault::Permanent(format!(
+            "`{}` has already written to Kafka at {} from {problem}, so going on would double its results. \
+             Point --state-dir at that state, or pass --start-over to begin anew",
+            self.id, self.cluster.brokers
+        )))
+    }
+
+    fn transact(&self, Session { loader, markers, .. }: &Session, delivery: &Delivery) -> Result<(), Fault> {
+        let producer = &loader.producer;
+        producer.begin_transaction().map_err(|error| loader.fault("begin a transaction", &error))?;
+        for parcel in delivery.parcels {
+            if let Some(sink) = self.sinks.iter().find(|sink| sink.table == parcel.table) {
+                send(loader, sink, &parcel.rows)?;
+            }
+        }
+        let group = markers
+            .consumer
+            .group_metadata()
+            .ok_or_else(|| Fault::Permanent("the marker's client has no group".to_owned()))?;
+        let marked = positions(&self.commit_topic, [(0, Offset::Offset(0))]).and_then(|offsets| {
+            offsets.elements().iter_mut().for_each(|entry| entry.set_metadata(marker_of(delivery.stamp)));
+            producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT)
+        });
+        // A record's own failure says more than the aborted transaction does.
+        loader.flush()?;
+        marked
+            .and_then(|()| producer.commit_transaction(TIMEOUT))
+            .map_err(|error| loader.fault("commit a transaction", &error))
+    }
+}
+
+fn marker_of(stamp: &Stamp) -> String {
+    format!("{MARKER_FORMAT} {} {} {}", stamp.state, stamp.number, stamp.nonce)
+}
+
+fn key_of(sink: &SinkOptions, rows: &RecordBatch, row: usize) -> Option<String> {
+    cell_text(rows.column_by_name(sink.key_column.as_ref()?)?, row)
+}
+
+fn send(loader: &Loader, sink: &SinkOptions, rows: &RecordBatch) -> Result<(), Fault> {
+    let encoded = sink.format.encode(rows)?;
+    let times = sink
+        .timestamp_column
+        .as_ref()
+        .and_then(|name| rows.column_by_name(name)?.as_primitive_opt::<TimestampNanosecondType>());
+    (0..rows.num_rows()).try_for_each(|row| {
+        let timestamp_ms =
+            times.filter(|times| times.is_valid(row)).map(|times| (times.value(row) / 1_000_000).max(0));
+        loader.send(&sink.topic, key_of(sink, rows, row).as_deref(), Some(encoded.record(row)), timestamp_ms)
+    })
+}
+
+struct SizeScreen {
+    sink: SinkOptions,
+    limit: usize,
+}
+
+impl Screen for SizeScreen {
+    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
+        if crate::format::largest_possible_record(rows) + RECORD_OVERHEAD_BYTES <= self.limit {
+            return Vec::new();
+        }
+        let Ok(encoded) = self.sink.format.encode(rows) else { return Vec::new() };
+        let size = |row| {
+            encoded.record(row).len()
+                + key_of(&self.sink, rows, row).map_or(0, |key| key.len())
+                + RECORD_OVERHEAD_BYTES
+        };
+        let too_large = (0..rows.num_rows()).filter(|&row| size(row) > self.limit);
+        too_large
+            .map(|row| {
+                (
+                    row,
+                    format!(
+                        "the row takes {} bytes, and the topic `{}` allows {}",
+                        size(row),
+                        self.sink.topic,
+                        self.limit
+                    ),
+                )
+            })
+            .collect()
+    }
+}

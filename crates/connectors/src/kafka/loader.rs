@@ -1,0 +1,114 @@
+//! A producer that waits when its queue is full and remembers the first record that failed.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use rdkafka::ClientContext;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use weir_engine::Fault;
+
+use super::client::{Cluster, Inspector};
+
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(40);
+const WAIT: Duration = Duration::from_millis(1);
+
+pub struct Loader {
+    cluster: Cluster,
+    pub(super) producer: BaseProducer<Receipts>,
+}
+
+#[derive(Default)]
+pub(super) struct Receipts {
+    first_failure: Mutex<Option<KafkaError>>,
+}
+
+impl ClientContext for Receipts {
+    fn log(&self, _level: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!(facility, message, "librdkafka");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!(%error, reason, "librdkafka");
+    }
+}
+
+impl ProducerContext for Receipts {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            self.first_failure
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .get_or_insert_with(|| error.clone());
+        }
+    }
+}
+
+impl Loader {
+    /// Fails unless the topics exist.
+    pub fn connect(cluster: &Cluster, topics: &[String]) -> Result<Self, Fault> {
+        let inspector = Inspector::new(cluster, &[])?;
+        topics.iter().try_for_each(|topic| inspector.require_topic(topic).map(drop))?;
+        Self::new(cluster, &[("message.timeout.ms", "30000")])
+    }
+
+    pub(super) fn new(cluster: &Cluster, settings: &[(&str, &str)]) -> Result<Self, Fault> {
+        let shared = [
+            ("enable.idempotence", "true"),
+            ("compression.type", "lz4"),
+            ("queue.buffering.max.kbytes", "65536"),
+            // Java's choice, so that a key lands where other producers would put it.
+            ("partitioner", "murmur2_random"),
+        ];
+        Ok(Self {
+            cluster: cluster.clone(),
+            producer: cluster.client(Receipts::default(), &[&shared, settings].concat())?,
+        })
+    }
+
+    pub fn send(
+        &self,
+        topic: &str,
+        key: Option<&str>,
+        payload: Option<&[u8]>,
+        timestamp_ms: Option<i64>,
+    ) -> Result<(), Fault> {
+        let mut record = BaseRecord { key, payload, timestamp: timestamp_ms, ..BaseRecord::to(topic) };
+        loop {
+            match self.producer.send(record) {
+                Ok(()) => return Ok(()),
+                Err((KafkaError::MessageProduction(Code::QueueFull), returned)) => record = returned,
+                Err((error, _)) => return Err(self.fault(&format!("write to `{topic}`"), &error)),
+            }
+            self.producer.poll(WAIT);
+            self.check()?;
+        }
+    }
+
+    /// Waits until every record has arrived.
+    pub fn flush(&self) -> Result<(), Fault> {
+        // rust-rdkafka's own flush sleeps 100 ms at a time.
+        let started = Instant::now();
+        while let Err(error) = self.producer.flush(WAIT) {
+            if started.elapsed() > FLUSH_TIMEOUT {
+                return Err(self.fault("write records", &error));
+            }
+        }
+        self.check()
+    }
+
+    fn check(&self) -> Result<(), Fault> {
+        let failure =
+            self.producer.context().first_failure.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        failure.map_or(Ok(()), |error| Err(self.fault("write records", &error)))
+    }
+
+    /// Once the client has failed for good, its calls say only that; the cause is kept apart.
+    pub(super) fn fault(&self, doing: &str, error: &KafkaError) -> Fault {
+        let cause = self.producer.client().fatal_error().map(|(code, _)| KafkaError::Global(code));
+        self.cluster.fault(doing, cause.as_ref().unwrap_or(error))
+    }
+}

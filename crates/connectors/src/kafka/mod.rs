@@ -1,0 +1,18 @@
+//! Kafka, through librdkafka.
+
+mod admin;
+mod client;
+mod courier;
+mod loader;
+mod offsets;
+mod options;
+mod source;
+mod topic_id;
+
+pub use admin::{commit_topic, create_missing_topics};
+pub use client::Cluster;
+pub(crate) use courier::connect_sinks;
+pub use loader::Loader;
+pub(crate) use offsets::GroupOffsets;
+pub use options::{SinkOptions, SourceOptions};
+pub use source::KafkaSource;

@@ -1,0 +1,134 @@
+//! The options of Kafka tables, under Arroyo's names.
+
+use weir_engine::DEAD_LETTERS;
+use weir_plan::{Options, PlanError, Table};
+
+use super::client::Cluster;
+use crate::format::Format;
+use crate::tables::{Installation, column_option, time_column_option};
+
+#[derive(Clone)]
+pub struct SourceOptions {
+    pub cluster: Cluster,
+    pub topic: String,
+    pub(super) group: String,
+    pub(super) first_offset: FirstOffset,
+    pub(super) isolation: &'static str,
+}
+
+/// Where a pipeline without saved state begins.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum FirstOffset {
+    Earliest,
+    Latest,
+    Group,
+}
+
+#[derive(Clone)]
+pub struct SinkOptions {
+    pub cluster: Cluster,
+    pub topic: String,
+    pub(crate) table: String,
+    pub(super) format: Format,
+    pub(super) key_column: Option<String>,
+    pub(super) timestamp_column: Option<String>,
+}
+
+impl SourceOptions {
+    pub(crate) fn read(
+        options: &mut Options,
+        client_id: &str,
+        installation: &Installation,
+    ) -> Result<Self, PlanError> {
+        let offsets = [
+            ("earliest", FirstOffset::Earliest),
+            ("latest", FirstOffset::Latest),
+            ("group", FirstOffset::Group),
+        ];
+        let modes = ["read_committed", "read_uncommitted"].map(|mode| (mode, mode));
+        let prefixed = options.take("source.group_id_prefix").map(|prefix| format!("{prefix}-{client_id}"));
+        Ok(Self {
+            cluster: cluster(options, installation)?,
+            topic: topic(options, installation)?,
+            group: options.take("source.group_id").or(prefixed).unwrap_or(client_id.to_owned()),
+            first_offset: options.choice("source.offset", &offsets)?.unwrap_or(FirstOffset::Earliest),
+            isolation: options.choice("source.read_mode", &modes)?.unwrap_or("read_committed"),
+        })
+    }
+
+    /// The same source, from where it ends now.
+    pub fn from_now_on(self) -> Self {
+        Self { first_offset: FirstOffset::Latest, ..self }
+    }
+}
+
+impl SinkOptions {
+    pub(crate) fn read(
+        options: &mut Options,
+        table: &Table,
+        installation: &Installation,
+    ) -> Result<Self, PlanError> {
+        // Writing exactly once keeps either promise.
+        options.choice("sink.commit_mode", &[("exactly_once", ()), ("at_least_once", ())])?;
+        let name = |column: usize| table.columns[column].name.clone();
+        Ok(Self {
+            cluster: cluster(options, installation)?,
+            topic: topic(options, installation)?,
+            table: table.name.clone(),
+            format: Format::read(options, table)?,
+            key_column: column_option(options, "sink.key_field", table)?.map(name),
+            timestamp_column: time_column_option(options, "sink.timestamp_field", table)?.map(name),
+        })
+    }
+
+    pub(crate) fn dead_letters(cluster: &Cluster, topic_prefix: &str) -> Self {
+        Self {
+            cluster: cluster.clone(),
+            topic: format!("{topic_prefix}{DEAD_LETTERS}"),
+            table: DEAD_LETTERS.to_owned(),
+            format: Format::JSON,
+            key_column: Some("pipeline".to_owned()),
+            timestamp_column: None,
+        }
+    }
+}
+
+fn topic(options: &mut Options, installation: &Installation) -> Result<String, PlanError> {
+    let (prefix, written) = (&installation.topic_prefix, options.require("topic")?);
+    let bare = written.strip_prefix(prefix).filter(|_| installation.sql_writes_prefix);
+    let topic = format!("{prefix}{}", bare.unwrap_or(&written));
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+    if !(1..=249).contains(&topic.len()) || !topic.chars().all(is_legal) {
+        return Err(options.error(
+            "topic",
+            format!("`{topic}` is no topic name: use up to 249 letters, digits, `.`, `_` and `-`"),
+        ));
+    }
+    Ok(topic)
+}
+
+fn cluster(options: &mut Options, installation: &Installation) -> Result<Cluster, PlanError> {
+    let brokers = options.require("bootstrap_servers")?;
+    // The installation's credentials go to its own brokers only.
+    let mut cluster = if brokers == installation.kafka.brokers {
+        installation.kafka.clone()
+    } else {
+        Cluster { brokers, ..Cluster::default() }
+    };
+    if options.choice("auth.type", &[("none", false), ("sasl", true)])? == Some(true) {
+        let properties = [
+            ("auth.protocol", "security.protocol"),
+            ("auth.mechanism", "sasl.mechanism"),
+            ("auth.username", "sasl.username"),
+            ("auth.password", "sasl.password"),
+        ];
+        for (option, property) in properties {
+            cluster
+                .set(property, &options.require(option)?)
+                .map_err(|problem| options.error(option, problem))?;
+        }
+    }
+    let own = options.take("client_configs").unwrap_or_default();
+    cluster.add_properties(&own).map_err(|problem| options.error("client_configs", problem))?;
+    Ok(cluster)
+}

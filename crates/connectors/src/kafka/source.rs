@@ -1,0 +1,394 @@
+//! Reads every partition of a topic, each through its own queue so that one can be paused.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Message, Offset};
+use weir_engine::{
+    Bookmark, Fault, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record, Source, Span,
+};
+
+use super::client::{Inspector, Listener, offsets_in, positions};
+use super::options::{FirstOffset, SourceOptions};
+
+const BATCH_RECORDS: usize = 4096;
+const BATCH_BYTES: usize = 1 << 20;
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// How often to look for new partitions and for a recreated topic.
+const SURVEY_INTERVAL: Duration = Duration::from_millis(900);
+
+pub struct KafkaSource {
+    options: SourceOptions,
+    skip_gaps: bool,
+    /// Sees the ends of partitions even inside open transactions, whose rows are still to come.
+    inspector: Inspector,
+    topic_id: Option<String>,
+    surveyed_at: Instant,
+    reading: Option<Reading>,
+}
+
+struct Reading {
+    partitions: Vec<Partition>,
+    consumer: Arc<BaseConsumer<Listener>>,
+    span: Span,
+    /// The partition to poll first, so that none starves.
+    turn: usize,
+}
+
+struct Partition {
+    id: i32,
+    queue: PartitionQueue<Listener>,
+    next: i64,
+    /// `i64::MAX` when reading without end.
+    end: i64,
+}
+
+impl KafkaSource {
+    pub fn connect(options: &SourceOptions, skip_gaps: bool) -> Result<Self, Fault> {
+        let inspector = Inspector::new(&options.cluster, &[("isolation.level", "read_uncommitted")])?;
+        inspector.require_topic(&options.topic)?;
+        Ok(Self {
+            options: options.clone(),
+            skip_gaps,
+            inspector,
+            topic_id: None,
+            surveyed_at: Instant::now(),
+            reading: None,
+        })
+    }
+
+    fn reader(&self) -> Result<Inspector, Fault> {
+        let settings = [
+            ("group.id", self.options.group.as_str()),
+            ("isolation.level", self.options.isolation),
+            ("enable.auto.commit", "false"),
+            ("enable.auto.offset.store", "false"),
+            ("auto.offset.reset", if self.skip_gaps { "earliest" } else { "error" }),
+            ("fetch.wait.max.ms", "100"),
+            ("fetch.queue.backoff.ms", "10"),
+            ("fetch.error.backoff.ms", "100"),
+            // These two apply to each partition's queue.
+            ("queued.min.messages", "50000"),
+            ("queued.max.messages.kbytes", "8192"),
+            ("fetch.max.bytes", "52428800"),
+        ];
+        Inspector::new(&self.options.cluster, &settings)
+    }
+
+    /// Stops the job, unless the user has agreed to go on.
+    fn gap(&self, description: String) -> Result<(), Fault> {
+        if !self.skip_gaps {
+            return Err(Fault::Permanent(format!(
+                "{description}. Pass --skip-gaps to go on from the oldest record there is"
+            )));
+        }
+        tracing::warn!("{description}; going on from the oldest record there is");
+        Ok(())
+    }
+
+    /// Where to carry on in each partition, given what the topic holds now.
+    fn resume(&self, bookmark: &Bookmark, oldest: &BTreeMap<i32, i64>) -> Result<BTreeMap<i32, i64>, Fault> {
+        let topic = &self.options.topic;
+        if bookmark.topic != *topic {
+            return self
+                .gap(format!("the saved state has read the topic `{}`, not `{topic}`", bookmark.topic))
+                .map(|()| oldest.clone());
+        } else if bookmark.topic_id.is_some() && bookmark.topic_id != self.topic_id {
+            return self.gap(recreated(topic)).map(|()| oldest.clone());
+        }
+        let ends = self.inspector.offsets(
+            topic,
+            &Vec::from_iter(oldest.keys().copied()),
+            Offset::End,
+            START_TIMEOUT,
+        )?;
+        let mut next = BTreeMap::new();
+        for (&partition, &oldest) in oldest {
+            let saved = bookmark.next_offsets.get(&partition).copied().unwrap_or(0);
+            let missing =
+                missing(topic, partition, saved, oldest, ends.get(&partition).copied().unwrap_or(oldest));
+            next.insert(partition, missing.map_or(Ok(saved), |missing| self.gap(missing).map(|()| oldest))?);
+        }
+        Ok(next)
+    }
+
+    fn first_offsets(
+        &self,
+        reader: &Inspector,
+        oldest: &BTreeMap<i32, i64>,
+        ends: &BTreeMap<i32, i64>,
+    ) -> Result<BTreeMap<i32, i64>, Fault> {
+        match self.options.first_offset {
+            FirstOffset::Earliest => Ok(oldest.clone()),
+            FirstOffset::Latest => Ok(ends.clone()),
+            FirstOffset::Group => {
+                let committed = positions(
+                    &self.options.topic,
+                    oldest.keys().map(|&partition| (partition, Offset::Invalid)),
+                )
+                .and_then(|asked| offsets_in(&reader.consumer.committed_offsets(asked, START_TIMEOUT)?))
+                .map_err(|error| reader.fault("read the group's offsets", &error))?;
+                let next_offsets = oldest.clone().into_iter().chain(committed).collect();
+                self.resume(
+                    &Bookmark { topic: self.options.topic.clone(), topic_id: None, next_offsets },
+                    oldest,
+                )
+            }
+        }
+    }
+
+    fn survey(&mut self) -> Result<(), Fault> {
+        let topic = &self.options.topic;
+        let Some(partitions) = self.inspector.partitions(topic, PROBE_TIMEOUT)? else {
+            // A broker that is still starting says this too.
+            return Err(Fault::Transient(format!(
+                "Kafka at {} no longer has the topic `{topic}`",
+                self.options.cluster.brokers
+            )));
+        };
+        if self.inspector.topic_id(topic, PROBE_TIMEOUT)? != self.topic_id {
+            return Err(Fault::Permanent(format!(
+                "{}. Restart with --skip-gaps to read the new one from its start",
+                recreated(topic)
+            )));
+        }
+        if let Some(reading) = self.reading.as_mut().filter(|reading| reading.span == Span::Endless) {
+            let added: Vec<i32> = partitions
+                .into_iter()
+                .filter(|id| reading.partitions.iter().all(|known| known.id != *id))
+                .collect();
+            if !added.is_empty() {
+                tracing::info!(topic, ?added, "reading new partitions");
+                reading
+                    .consumer
+                    .fetch_metadata(Some(topic), PROBE_TIMEOUT)
+                    .map_err(|error| self.inspector.fault("reach a broker", &error))?;
+                reading.assign(&self.options, added.into_iter().map(|id| (id, 0, i64::MAX)))?;
+            }
+        }
+        self.surveyed_at = Instant::now();
+        Ok(())
+    }
+
+    fn read_error(&self, partition: Option<(i32, i64)>, error: &KafkaError) -> Result<(), Fault> {
+        let topic = &self.options.topic;
+        if let (Some((id, next)), Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) =
+            (partition, error.rdkafka_error_code())
+        {
+            let offset = |at| self.inspector.offsets(topic, &[id], at, PROBE_TIMEOUT).ok()?.remove(&id);
+            let missing = offset(Offset::Beginning)
+                .zip(offset(Offset::End))
+                .and_then(|(oldest, end)| missing(topic, id, next, oldest, end));
+            let missing =
+                missing.unwrap_or(format!("partition {id} of `{topic}` no longer has offset {next}"));
+            return Err(Fault::Permanent(format!(
+                "{missing}. Restart with --skip-gaps to go on from the oldest record there is"
+            )));
+        }
+        match self.options.cluster.fault(&format!("read `{topic}`"), error) {
+            Fault::Transient(message) if matches!(error, KafkaError::MessageConsumptionFatal(_)) => {
+                Err(Fault::Permanent(message))
+            }
+            // librdkafka retries by itself, and probes report the outage.
+            Fault::Transient(_) => Ok(()),
+            permanent => Err(permanent),
+        }
+    }
+}
+
+fn recreated(topic: &str) -> String {
+    format!(
+        "the topic `{topic}` was deleted and created again, so whatever was unread in the old one is gone"
+    )
+}
+
+fn missing(topic: &str, partition: i32, next: i64, oldest: i64, end: i64) -> Option<String> {
+    if next < oldest {
+        Some(format!(
+            "offsets {next} to {} of partition {partition} of `{topic}` were deleted before they were read",
+            oldest - 1
+        ))
+    } else {
+        (next > end).then(|| format!("partition {partition} of `{topic}` ends at offset {end}, but was read up to {next}; it was truncated or recreated"))
+    }
+}
+
+impl Source for KafkaSource {
+    fn start(&mut self, bookmark: Option<&Bookmark>, span: Span) -> Result<(), Fault> {
+        self.reading = None;
+        let (reader, topic) = (self.reader()?, &self.options.topic);
+        let ids = reader.require_topic(topic)?;
+        self.topic_id = self.inspector.topic_id(topic, START_TIMEOUT)?;
+        let oldest = reader.offsets(topic, &ids, Offset::Beginning, START_TIMEOUT)?;
+        let mut ends = reader.offsets(topic, &ids, Offset::End, START_TIMEOUT)?;
+        let mut next = match bookmark {
+            Some(bookmark) => self.resume(bookmark, &oldest)?,
+            None => self.first_offsets(&reader, &oldest, &ends)?,
+        };
+        match span {
+            Span::Endless => ends.clear(),
+            Span::UntilCaughtUp => {}
+            Span::Replay { since_ns } => {
+                let since =
+                    reader.offsets(topic, &ids, Offset::Offset(since_ns / 1_000_000), START_TIMEOUT)?;
+                for (partition, offset) in since
+                    .iter()
+                    .filter(|(partition, offset)| **offset > 0 && oldest.get(partition) == Some(offset))
+                {
+                    tracing::warn!(
+                        topic,
+                        partition,
+                        offset,
+                        "Kafka has deleted older records, so rebuilt windows may be incomplete"
+                    );
+                }
+                ends = next.clone();
+                next.extend(since);
+            }
+        }
+        let mut reading =
+            Reading { partitions: Vec::new(), consumer: Arc::new(reader.consumer), span, turn: 0 };
+        reading.assign(
+            &self.options,
+            next.into_iter().map(|(id, next)| (id, next, ends.get(&id).copied().unwrap_or(i64::MAX))),
+        )?;
+        self.reading = Some(reading);
+        Ok(())
+    }
+
+    fn open_partitions(&self) -> Vec<i32> {
+        let partitions = self.reading.iter().flat_map(|reading| &reading.partitions);
+        partitions.filter(|partition| partition.next < partition.end).map(|partition| partition.id).collect()
+    }
+
+    fn poll(&mut self, paused: &[i32], wanted: usize) -> Result<Vec<RawBatch>, Fault> {
+        let Some(reading) = &mut self.reading else { return Ok(Vec::new()) };
+        let (mut batches, mut errors) = (Vec::new(), Vec::new());
+        let (count, mut empty_in_a_row) = (reading.partitions.len(), 0);
+        let origin = Origin::Topic(self.options.topic.as_str().into());
+        while batches.len() < wanted.max(count.min(64)) && empty_in_a_row < count {
+            reading.turn = (reading.turn + 1) % count;
+            let partition = &mut reading.partitions[reading.turn];
+            let mut batch = RawBatch {
+                origin: origin.clone(),
+                partition: partition.id,
+                bytes: Vec::new(),
+                records: Vec::new(),
+            };
+            if !paused.contains(&partition.id)
+                && let Err(error) = partition.fill(&mut batch)
+            {
+                errors.push((Some((partition.id, partition.next)), error));
+            }
+            empty_in_a_row = if batch.records.is_empty() { empty_in_a_row + 1 } else { 0 };
+            batches.extend((!batch.records.is_empty()).then_some(batch));
+        }
+        // Partitions have their own queues, so this one only carries the client's errors.
+        errors.extend(
+            std::iter::from_fn(|| reading.consumer.poll(Duration::ZERO)?.err()).map(|error| (None, error)),
+        );
+        if batches.is_empty() {
+            reading.skip_markers();
+        }
+        errors.iter().try_for_each(|(partition, error)| self.read_error(*partition, error))?;
+        Ok(batches)
+    }
+
+    fn probe(&mut self) -> Result<Vec<PartitionEnd>, Fault> {
+        if self.surveyed_at.elapsed() >= SURVEY_INTERVAL {
+            self.survey()?;
+        }
+        let Some(reading) = &mut self.reading else { return Ok(Vec::new()) };
+        reading.skip_markers();
+        let ids: Vec<i32> = reading.partitions.iter().map(|partition| partition.id).collect();
+        let ends = self.inspector.offsets(&self.options.topic, &ids, Offset::End, PROBE_TIMEOUT)?;
+        let lag = |partition: &Partition| {
+            Some(PartitionEnd {
+                partition: partition.id,
+                lag: (ends.get(&partition.id)? - partition.next).max(0),
+            })
+        };
+        Ok(reading.partitions.iter().filter_map(lag).collect())
+    }
+
+    fn bookmark(&self) -> Bookmark {
+        let partitions = self.reading.iter().flat_map(|reading| &reading.partitions);
+        let next_offsets = partitions.map(|partition| (partition.id, partition.next)).collect();
+        Bookmark { topic: self.options.topic.clone(), topic_id: self.topic_id.clone(), next_offsets }
+    }
+}
+
+impl Reading {
+    /// Takes each partition's id, next offset and end.
+    fn assign(
+        &mut self,
+        options: &SourceOptions,
+        partitions: impl Iterator<Item = (i32, i64, i64)>,
+    ) -> Result<(), Fault> {
+        let (topic, mut assigned) = (&options.topic, Vec::new());
+        for (id, next, end) in partitions {
+            // Splitting before assigning keeps every record out of the shared queue.
+            let mut queue = self
+                .consumer
+                .split_partition_queue(topic, id)
+                .ok_or_else(|| Fault::Permanent(format!("`{topic}` has no partition {id}")))?;
+            let reader = std::thread::current();
+            queue.set_nonempty_callback(move || reader.unpark());
+            self.partitions.push(Partition { id, queue, next, end });
+            assigned.extend((next < end).then_some((id, Offset::Offset(next))));
+        }
+        let assigned =
+            positions(topic, assigned).and_then(|assigned| self.consumer.incremental_assign(&assigned));
+        assigned.map_err(|error| Fault::Permanent(format!("cannot start reading `{topic}`: {error}")))
+    }
+
+    /// Transaction markers and aborted records take up offsets without ever being returned.
+    fn skip_markers(&mut self) {
+        let Ok(positions) = self.consumer.position().and_then(|positions| offsets_in(&positions)) else {
+            return;
+        };
+        for partition in &mut self.partitions {
+            partition.next = positions
+                .get(&partition.id)
+                .map_or(partition.next, |&position| position.min(partition.end).max(partition.next));
+        }
+    }
+}
+
+impl Partition {
+    fn fill(&mut self, batch: &mut RawBatch) -> Result<(), KafkaError> {
+        while self.next < self.end && batch.records.len() < BATCH_RECORDS && batch.bytes.len() < BATCH_BYTES {
+            let Some(message) = self.queue.poll(Duration::ZERO).transpose()? else { break };
+            if message.offset() >= self.end {
+                self.next = self.end;
+                break;
+            }
+            self.next = message.offset() + 1;
+            let mut keep = |bytes: &[u8]| {
+                let kept = &bytes[..bytes.len().min(MAX_RECORD_BYTES)];
+                batch.bytes.extend_from_slice(kept);
+                batch.bytes.len() - kept.len()..batch.bytes.len()
+            };
+            let payload = match message.payload() {
+                None => Payload::Tombstone,
+                Some(bytes) if bytes.len() > MAX_RECORD_BYTES => {
+                    Payload::Oversized { start: keep(bytes), length: bytes.len() }
+                }
+                Some(bytes) => Payload::Bytes(keep(bytes)),
+            };
+            let key = message.key().map(keep);
+            batch.records.push(Record {
+                position: message.offset(),
+                stamped_ms: message.timestamp().to_millis(),
+                key,
+                payload,
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! The options of a Redis sink: Arroyo's, with key templates, absolute expiry and sorted sets.
+
+use datafusion::arrow::record_batch::RecordBatch;
+use weir_plan::{Options, PlanError, Table};
+
+use super::server::Address;
+use crate::format::{Format, cell_text};
+use crate::tables::{column_option, find_column, time_column_option};
+
+const MAX_TTL_SECONDS: i64 = 100 * 366 * 86_400;
+
+#[derive(Clone)]
+pub struct SinkOptions {
+    pub address: Address,
+    pub(super) key: Vec<KeyPart>,
+    pub(super) target: Target,
+    pub(super) format: Format,
+    /// The time that the lifetime counts from. Without it, the time of writing.
+    pub(super) expiry_column: Option<usize>,
+    pub(super) ttl_ms: Option<i64>,
+}
+
+#[derive(Clone)]
+pub(super) enum KeyPart {
+    Text(String),
+    Column(usize),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Target {
+    String,
+    Hash {
+        field: usize,
+    },
+    /// Rows with the same key and expiry replace the set together.
+    SortedSet {
+        member: usize,
+        score: usize,
+    },
+}
+
+impl SinkOptions {
+    pub(crate) fn read(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
+        let (option, urls) = match options.take("cluster.addresses") {
+            Some(urls) => ("cluster.addresses", urls),
+            None => ("address", options.require("address")?),
+        };
+        let address = Address::parse(&urls).map_err(|problem| options.error(option, problem))?;
+        let ttl_seconds = options.integer("target.ttl_secs")?;
+        if ttl_seconds.is_some_and(|seconds| !(1..=MAX_TTL_SECONDS).contains(&seconds)) {
+            return Err(options.error("target.ttl_secs", "a lifetime is from 1 second to 100 years"));
+        }
+        let expiry_column = time_column_option(options, "target.expiry_column", table)?;
+        let target = target(options, table, expiry_column.is_some())?;
+        Ok(Self {
+            address: address.with_login(options.take("username"), options.take("password")),
+            key: key(options, table)?,
+            format: if matches!(target, Target::SortedSet { .. }) {
+                Format::JSON
+            } else {
+                Format::read(options, table)?
+            },
+            ttl_ms: ttl_seconds.map(|seconds| seconds * 1000),
+            target,
+            expiry_column,
+        })
+    }
+
+    pub(super) fn key_of(&self, rows: &RecordBatch, row: usize) -> String {
+        let part = |part: &KeyPart| match part {
+            KeyPart::Text(text) => text.clone(),
+            KeyPart::Column(column) => cell_text(rows.column(*column), row).unwrap_or_default(),
+        };
+        self.key.iter().map(part).collect()
+    }
+}
+
+fn target(options: &mut Options, table: &Table, has_expiry: bool) -> Result<Target, PlanError> {
+    options.require("target")?;
+    let kind =
+        options.choice("target", &["string", "hash", "sorted_set", "list"].map(|kind| (kind, kind)))?;
+    let column = |options: &mut Options, name| {
+        let column = options.require(name)?;
+        find_column(options, name, table, &column)
+    };
+    match kind {
+        Some("hash") => Ok(Target::Hash { field: column(options, "target.field_column")? }),
+        Some("sorted_set") if !has_expiry => Err(options.error(
+            "target",
+            "a sorted set needs 'target.expiry_column', to tell one window's rows from the next",
+        )),
+        Some("sorted_set") => {
+            let (member, score) =
+                (column(options, "target.member_column")?, column(options, "target.score_column")?);
+            if !table.columns[score].data_type.is_numeric() {
+                return Err(options.error("target.score_column", "a score is a number"));
+            }
+            Ok(Target::SortedSet { member, score })
+        }
+        Some("list") => Err(options
+            .error("target", "a list would double its rows after a crash; use a hash, or a Kafka topic")),
+        _ => Ok(Target::String),
+    }
+}
+
+fn key(options: &mut Options, table: &Table) -> Result<Vec<KeyPart>, PlanError> {
+    if let Some(prefix) = options.take("target.key_prefix") {
+        let column = column_option(options, "target.key_column", table)?;
+        return Ok([KeyPart::Text(prefix)].into_iter().chain(column.map(KeyPart::Column)).collect());
+    }
+    let template = options.require("target.key")?;
+    let (mut parts, mut rest) = (Vec::new(), template.as_str());
+    while let Some((text, after)) = rest.split_once('{') {
+        let (name, after) =
+            after.split_once('}').ok_or_else(|| options.error("target.key", "this `{` is never closed"))?;
+        parts.extend([
+            KeyPart::Text(text.to_owned()),
+            KeyPart::Column(find_column(options, "target.key", table, name)?),
+        ]);
+        rest = after;
+    }
+    parts.push(KeyPart::Text(rest.to_owned()));
+    Ok(parts)
+}

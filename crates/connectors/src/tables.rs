@@ -1,0 +1,216 @@
+//! Reads the options of a pipeline's tables, and connects them to their services.
+
+use std::time::Duration;
+
+use weir_engine::{Courier, DEAD_LETTERS, Fault, Input, Output};
+use weir_plan::{Options, Pipeline, PlanError, Table};
+
+use crate::format::Format;
+use crate::{clickhouse, kafka, redis};
+
+const DEFAULT_IDLE: Duration = Duration::from_secs(5);
+
+/// What all pipelines of one installation share.
+#[derive(Clone, Default)]
+pub struct Installation {
+    pub topic_prefix: String,
+    /// The SQL itself says `${topic_prefix}`, so a topic that has the prefix does not get it again.
+    pub sql_writes_prefix: bool,
+    /// Tables on these brokers take their client settings from here.
+    pub kafka: kafka::Cluster,
+}
+
+/// A pipeline's tables with their options checked. Reading them touches no service.
+#[derive(Clone)]
+pub struct Tables {
+    pub sources: Vec<SourceSpec>,
+    pub sinks: Vec<SinkSpec>,
+    /// Names this pipeline to Kafka.
+    client_id: String,
+    topic_prefix: String,
+}
+
+#[derive(Clone)]
+pub struct SourceSpec {
+    pub table: Table,
+    pub format: Format,
+    pub kafka: kafka::SourceOptions,
+    idle_after: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub enum SinkSpec {
+    Kafka(kafka::SinkOptions),
+    Redis(redis::SinkOptions),
+    ClickHouse(clickhouse::SinkOptions),
+}
+
+/// The parts of a job's wiring that reach services.
+pub struct Wires {
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    pub dead_letters: Output,
+    pub couriers: Vec<Box<dyn Courier>>,
+}
+
+#[derive(Clone, Copy)]
+enum Connector {
+    Kafka,
+    Redis,
+    ClickHouse,
+}
+
+impl Tables {
+    pub fn read(name: &str, pipeline: &Pipeline, installation: &Installation) -> Result<Self, PlanError> {
+        let client_id = format!("weir-{}{name}", installation.topic_prefix);
+        let sources =
+            pipeline.sources.iter().map(|source| read_source(&source.table, &client_id, installation));
+        let sinks = pipeline.sinks.iter().map(|sink| read_sink(&sink.table, installation));
+        Ok(Self {
+            sources: sources.collect::<Result<_, _>>()?,
+            sinks: sinks.collect::<Result<_, _>>()?,
+            client_id,
+            topic_prefix: installation.topic_prefix.clone(),
+        })
+    }
+
+    /// The Kafka sinks, and last the dead letters, which go to the cluster of the first source.
+    pub fn kafka_sinks(&self) -> Vec<kafka::SinkOptions> {
+        let sinks = self.sinks.iter().filter_map(|sink| match sink {
+            SinkSpec::Kafka(options) => Some(options.clone()),
+            _ => None,
+        });
+        let dead_letters = self
+            .sources
+            .first()
+            .map(|source| kafka::SinkOptions::dead_letters(&source.kafka.cluster, &self.topic_prefix));
+        sinks.chain(dead_letters).collect()
+    }
+
+    /// Checks that every service answers and has the topics and tables, then wires them up.
+    pub fn connect(&self, skip_gaps: bool) -> Result<Wires, Fault> {
+        let mut wires = Wires {
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            dead_letters: Output::default(),
+            couriers: Vec::new(),
+        };
+        for source in &self.sources {
+            wires.inputs.push(Input {
+                source: Box::new(kafka::KafkaSource::connect(&source.kafka, skip_gaps)?),
+                decoder: source.format.decoder(&source.table),
+                idle_after: source.idle_after,
+            });
+        }
+        // Kafka goes first: its transaction is what fences a second copy of the pipeline.
+        let kafka = kafka::connect_sinks(self.kafka_sinks(), &self.client_id, &self.topic_prefix)?;
+        let mut screens = kafka.screens;
+        wires.couriers = kafka.couriers;
+        for sink in &self.sinks {
+            wires.outputs.push(match sink {
+                SinkSpec::Kafka(options) => Output { screen: screens.remove(&options.table), sink: None },
+                SinkSpec::Redis(options) => redis::connect_sink(options)?,
+                SinkSpec::ClickHouse(options) => {
+                    let (output, courier) = clickhouse::connect_sink(options)?;
+                    wires.couriers.push(courier);
+                    output
+                }
+            });
+        }
+        // Offsets go last, so that they never run ahead of a sink.
+        for source in &self.sources {
+            wires.couriers.push(Box::new(kafka::GroupOffsets::new(&source.table.name, &source.kafka)?));
+        }
+        Ok(wires)
+    }
+}
+
+fn read_source(table: &Table, client_id: &str, installation: &Installation) -> Result<SourceSpec, PlanError> {
+    let mut options = table.options.clone();
+    if !matches!(connector(&mut options)?, Connector::Kafka) {
+        return Err(options
+            .error("connector", format!("`{}` is read from, and only Kafka can be a source", table.name)));
+    }
+    expect_role(&mut options, table, "source")?;
+    if options.choice("bad_data", &[("drop", false), ("fail", true)])? == Some(true) {
+        return Err(options
+            .error("bad_data", "a bad record never stops a pipeline; it goes to dead_letters. Use 'drop'"));
+    }
+    let idle_after = match options.integer("idle_micros")? {
+        None => Some(DEFAULT_IDLE),
+        Some(micros) => u64::try_from(micros).ok().filter(|&micros| micros > 0).map(Duration::from_micros),
+    };
+    let format = Format::for_source(&mut options, table)?;
+    let kafka = kafka::SourceOptions::read(&mut options, client_id, installation)?;
+    options.finish()?;
+    Ok(SourceSpec { table: table.clone(), format, kafka, idle_after })
+}
+
+fn read_sink(table: &Table, installation: &Installation) -> Result<SinkSpec, PlanError> {
+    // In a backtest the name becomes a file's.
+    if table.name == DEAD_LETTERS || table.name.contains(['/', '\\']) {
+        return Err(PlanError::new(table.place, format!("a sink cannot be called `{}`", table.name)));
+    }
+    let mut options = table.options.clone();
+    let connector = connector(&mut options)?;
+    expect_role(&mut options, table, "sink")?;
+    let sink = match connector {
+        Connector::Kafka => SinkSpec::Kafka(kafka::SinkOptions::read(&mut options, table, installation)?),
+        Connector::Redis => SinkSpec::Redis(redis::SinkOptions::read(&mut options, table)?),
+        Connector::ClickHouse => SinkSpec::ClickHouse(clickhouse::SinkOptions::read(&mut options, table)?),
+    };
+    options.finish()?;
+    Ok(sink)
+}
+
+fn connector(options: &mut Options) -> Result<Connector, PlanError> {
+    options.require("connector")?;
+    let known =
+        [("kafka", Connector::Kafka), ("redis", Connector::Redis), ("clickhouse", Connector::ClickHouse)];
+    Ok(options.choice("connector", &known)?.unwrap_or(Connector::Kafka))
+}
+
+fn expect_role(options: &mut Options, table: &Table, role: &str) -> Result<(), PlanError> {
+    match options.choice("type", &[("source", "source"), ("sink", "sink")])? {
+        Some(declared) if declared != role => Err(options
+            .error("type", format!("`{}` is declared as a {declared} but used as a {role}", table.name))),
+        _ => Ok(()),
+    }
+}
+
+/// The position of the column that an option names.
+pub(crate) fn column_option(
+    options: &mut Options,
+    name: &'static str,
+    table: &Table,
+) -> Result<Option<usize>, PlanError> {
+    options.take(name).map(|column| find_column(options, name, table, &column)).transpose()
+}
+
+pub(crate) fn find_column(
+    options: &Options,
+    option: &str,
+    table: &Table,
+    name: &str,
+) -> Result<usize, PlanError> {
+    let names = || table.columns.iter().map(|column| column.name.as_str());
+    names().position(|column| column == name).ok_or_else(|| {
+        options
+            .error(option, format!("`{}` has no column `{name}`", table.name))
+            .with_help(weir_plan::suggestion(name, names()))
+    })
+}
+
+/// The position of the `TIMESTAMP` column that an option names.
+pub(crate) fn time_column_option(
+    options: &mut Options,
+    name: &'static str,
+    table: &Table,
+) -> Result<Option<usize>, PlanError> {
+    match column_option(options, name, table)? {
+        Some(column) if table.columns[column].data_type != weir_plan::TIMESTAMP => {
+            Err(options.error(name, format!("`{name}` must name a TIMESTAMP column")))
+        }
+        column => Ok(column),
+    }
+}

@@ -1,0 +1,88 @@
+-- Index prices: one price per symbol and second that no single exchange can move far, and candles.
+
+CREATE TABLE trades (
+  ts TIMESTAMP NOT NULL,
+  exchange TEXT NOT NULL,
+  symbol TEXT NOT NULL,
+  trade_id BIGINT NOT NULL,
+  price DOUBLE NOT NULL,
+  quantity DOUBLE NOT NULL,
+  WATERMARK FOR ts AS (ts - INTERVAL '${trades_delay_seconds} seconds')
+) WITH (
+  connector = 'kafka', type = 'source', bootstrap_servers = '${kafka_brokers}',
+  topic = 'trades', format = 'json', 'source.offset' = 'earliest'
+);
+
+-- NaN sorts above infinity, so this leaves out both.
+CREATE VIEW sound_trades AS
+SELECT * FROM trades
+WHERE price > 0 AND price < CAST('Infinity' AS DOUBLE) AND quantity > 0 AND quantity < CAST('Infinity' AS DOUBLE);
+
+-- Each exchange that has traded lately is a source, at its latest price.
+CREATE VIEW sources AS
+SELECT window, symbol, price, exchange_weight(exchange, checked_weights('${exchange_weights}')) AS weight
+FROM (
+  SELECT hop(INTERVAL '${index_slide_seconds} seconds', INTERVAL '${index_window_seconds} seconds') AS window,
+         symbol, exchange, last_value(price ORDER BY ts, trade_id) AS price
+  FROM sound_trades GROUP BY 1, 2, 3
+);
+
+-- Prices far from the median are clamped. If all are, no price is better than a made-up one.
+CREATE VIEW prices AS
+SELECT window.end AS window_end, symbol, price, sources, clamped
+FROM (
+  SELECT window, symbol, count(*) AS sources,
+         clamped_mean(price, weight, ${index_band_percent} / 100.0) AS price,
+         clamped_count(price, ${index_band_percent} / 100.0) AS clamped
+  FROM sources WHERE weight > 0 GROUP BY 1, 2
+)
+WHERE clamped < sources;
+
+-- Feeds repeat trades when they reconnect.
+CREATE VIEW distinct_trades AS
+SELECT tumble(INTERVAL '1 minute') AS window, exchange, symbol, trade_id, min(ts) AS traded_at,
+       first_value(price ORDER BY ts) AS price, first_value(quantity ORDER BY ts) AS quantity
+FROM sound_trades GROUP BY 1, 2, 3, 4;
+
+CREATE VIEW minutes AS
+SELECT window.start AS window_start, exchange, symbol, open, high, low, close, volume, quote_volume, trades
+FROM (
+  SELECT window, exchange, symbol,
+         first_value(price ORDER BY traded_at, trade_id) AS open, max(price) AS high, min(price) AS low,
+         last_value(price ORDER BY traded_at, trade_id) AS close,
+         sum(quantity) AS volume, sum(price * quantity) AS quote_volume, count(*) AS trades
+  FROM distinct_trades GROUP BY 1, 2, 3
+);
+
+CREATE TABLE index_prices (
+  window_end TIMESTAMP NOT NULL, symbol TEXT NOT NULL, price DOUBLE NOT NULL,
+  sources BIGINT NOT NULL, clamped BIGINT NOT NULL
+) WITH (
+  connector = 'kafka', type = 'sink', bootstrap_servers = '${kafka_brokers}',
+  topic = 'index_prices', format = 'json', 'sink.key_field' = 'symbol'
+);
+
+CREATE TABLE index_prices_history WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'index_prices');
+
+CREATE TABLE index_prices_latest WITH (
+  connector = 'redis', address = '${redis_url}', format = 'json', target = 'string',
+  'target.key' = 'index:{symbol}',
+  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${index_ttl_seconds}'
+);
+
+CREATE TABLE candles (
+  window_start TIMESTAMP NOT NULL, exchange TEXT NOT NULL, symbol TEXT NOT NULL,
+  open DOUBLE NOT NULL, high DOUBLE NOT NULL, low DOUBLE NOT NULL, close DOUBLE NOT NULL,
+  volume DOUBLE NOT NULL, quote_volume DOUBLE NOT NULL, trades BIGINT NOT NULL
+) WITH (
+  connector = 'kafka', type = 'sink', bootstrap_servers = '${kafka_brokers}',
+  topic = 'candles', format = 'json', 'sink.key_field' = 'symbol'
+);
+
+CREATE TABLE candles_history WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'candles');
+
+INSERT INTO index_prices SELECT * FROM prices;
+INSERT INTO index_prices_history SELECT * FROM prices;
+INSERT INTO index_prices_latest SELECT * FROM prices;
+INSERT INTO candles SELECT * FROM minutes;
+INSERT INTO candles_history SELECT * FROM minutes;

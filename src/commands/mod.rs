@@ -1,0 +1,28 @@
+//! One module per subcommand.
+
+mod demo;
+mod generate;
+mod init;
+mod migrate;
+mod run;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Demo(demo::Args),
+    Init(init::Args),
+    Run(run::Args),
+    Migrate(migrate::Args),
+    Generate(generate::Args),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Demo(args) => args.run(),
+            Self::Init(args) => args.run(),
+            Self::Run(args) => args.run(),
+            Self::Migrate(args) => args.run(),
+            Self::Generate(args) => args.run(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Where `${name}` gets its value: `--set`, then `WEIR_<NAME>`, then `weir.toml`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result, anyhow, bail};
+use weir_connectors::Installation;
+use weir_connectors::kafka::Cluster;
+use weir_plan::{Value, suggestion};
+
+pub const SHIPPED: &str = include_str!("../weir.toml");
+
+/// Read by the commands themselves, so a project's file may leave them out.
+const BUILT_IN: &[&str] = &[
+    "kafka_brokers",
+    "redis_url",
+    "clickhouse_url",
+    "topic_prefix",
+    "kafka_client_configs",
+    "kafka_password",
+    "topic_partitions",
+    "clickhouse_retention_days",
+];
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Overrides {
+    /// Give a setting a value, over WEIR_<NAME> and weir.toml; may be repeated
+    #[arg(long = "set", value_name = "NAME=VALUE")]
+    pub assignments: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Settings(pub weir_plan::Settings);
+
+impl Settings {
+    /// `used` holds the names that the SQL mentions, which need not be in the file.
+    pub fn resolve(toml: &str, overrides: &Overrides, used: &BTreeSet<String>) -> Result<Self> {
+        let mut settings = Self(parse(SHIPPED)?);
+        settings.0.retain(|name, _| BUILT_IN.contains(&name.as_str()));
+        settings.0.extend(parse(toml)?);
+        let known: BTreeSet<String> = settings.0.keys().chain(used).cloned().collect();
+        for name in &known {
+            let variable = format!("WEIR_{}", name.to_uppercase());
+            if let Some(text) = std::env::var_os(&variable) {
+                settings.assign(name, &text.to_string_lossy()).context(variable)?;
+            }
+        }
+        for assignment in &overrides.assignments {
+            let (name, text) = assignment.split_once('=').context("--set takes NAME=VALUE")?;
+            if !known.contains(name) {
+                let help = suggestion(name, known.iter().map(String::as_str)).map(|help| format!("; {help}"));
+                bail!("--set {name}: there is no such setting{}", help.unwrap_or_default());
+            }
+            settings.assign(name, text).with_context(|| format!("--set {name}"))?;
+        }
+        Ok(settings)
+    }
+
+    /// A setting keeps the kind of value it has in the file.
+    pub fn assign(&mut self, name: &str, text: &str) -> Result<()> {
+        let digits = text.trim().replace('_', "");
+        let float = || digits.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float);
+        let number = digits.parse().ok().map(Value::Integer).or_else(float);
+        let boolean = text.trim().to_lowercase().parse().ok().map(Value::Boolean);
+        let value = match self.0.get(name) {
+            Some(Value::Text(_)) => Value::Text(text.to_owned()),
+            Some(Value::Boolean(_)) => boolean.with_context(|| format!("`{text}` is not true or false"))?,
+            Some(_) => number.with_context(|| format!("`{text}` is not a number"))?,
+            // "007" and "1_a" are meant as text.
+            None => number
+                .or(boolean)
+                .filter(|value| value.text() == text)
+                .unwrap_or(Value::Text(text.to_owned())),
+        };
+        self.0.insert(name.to_owned(), value);
+        Ok(())
+    }
+
+    pub fn text(&self, name: &str) -> Result<String> {
+        Ok(self.0.get(name).with_context(|| format!("weir.toml has no setting `{name}`"))?.text())
+    }
+
+    pub fn whole_number<T: TryFrom<u64>>(&self, name: &str) -> Result<T> {
+        let number = self.text(name)?.parse::<u64>().ok().and_then(|number| T::try_from(number).ok());
+        number.with_context(|| {
+            format!("the setting `{name}` must be a whole number, not negative and not huge")
+        })
+    }
+
+    pub fn installation(&self) -> Result<Installation> {
+        let mut kafka = Cluster { brokers: self.text("kafka_brokers")?, ..Cluster::default() };
+        kafka
+            .add_properties(&self.text("kafka_client_configs")?)
+            .map_err(|problem| anyhow!("kafka_client_configs: {problem}"))?;
+        if let Some(password) = Some(self.text("kafka_password")?).filter(|password| !password.is_empty()) {
+            kafka.set("sasl.password", &password).map_err(|problem| anyhow!(problem))?;
+        }
+        Ok(Installation { topic_prefix: self.text("topic_prefix")?, kafka, sql_writes_prefix: false })
+    }
+}
+
+fn parse(text: &str) -> Result<weir_plan::Settings> {
+    // The parser's own report quotes the line, which may hold a password.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line =
+            text.as_bytes()[..error.span().map_or(0, |span| span.start)].split(|&byte| byte == b'\n').count();
+        anyhow!("weir.toml, line {line}: {}", error.message())
+    })?;
+    let settings = table.into_iter().map(|(name, value)| match value {
+        toml::Value::String(text) => Ok((name, Value::Text(text))),
+        toml::Value::Integer(number) => Ok((name, Value::Integer(number))),
+        toml::Value::Float(number) if number.is_finite() => Ok((name, Value::Float(number))),
+        toml::Value::Boolean(flag) => Ok((name, Value::Boolean(flag))),
+        _ => bail!("weir.toml: `{name}` must be a quoted text, a number, true or false; the file has no sections or lists"),
+    });
+    settings.collect()
+}

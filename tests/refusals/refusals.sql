@@ -1,0 +1,139 @@
+-- Each case starts with the error it must give, and is appended to these declarations.
+-- The error must point at the line marked "here", or else at the case's first line.
+CREATE TABLE e (ts TIMESTAMP, k TEXT, n BIGINT, WATERMARK FOR ts) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+CREATE TABLE o WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+CREATE VIEW counts AS SELECT tumble(INTERVAL '1 minute') AS window, k, count(*) AS c FROM e GROUP BY 1, 2;
+
+-- error: did you mean `ts`?
+INSERT INTO o SELECT k,
+  tss FROM e; -- here
+
+-- error: no table or view `ee`
+INSERT INTO o SELECT * FROM ee;
+
+-- error: Did you mean 'lower'?
+INSERT INTO o SELECT lowr(k) FROM e;
+
+-- error: did you mean `hot_top`?
+INSERT INTO o SELECT ${hot_tpo} FROM e;
+
+-- error: Expected: an expression
+INSERT INTO o SELECT k FROM e
+WHERE n > ; -- here
+
+-- error: CREATE TABLE, CREATE VIEW or INSERT INTO
+DELETE FROM e;
+
+-- error: declared twice
+CREATE VIEW e AS SELECT * FROM counts;
+
+-- error: would grow without bound
+INSERT INTO o SELECT k, count(*) FROM e GROUP BY k;
+
+-- error: would remember every row
+INSERT INTO o SELECT DISTINCT k FROM e;
+
+-- error: no end to ORDER BY
+INSERT INTO o SELECT k FROM e ORDER BY k LIMIT 3;
+
+-- error: subquery is supported in FROM only
+INSERT INTO o SELECT k FROM e WHERE n IN (SELECT n FROM e);
+
+-- error: now() would give other results
+INSERT INTO o SELECT k FROM e WHERE ts < now();
+
+-- error: random() would give other results
+INSERT INTO o SELECT random() FROM e;
+
+-- error: a window needs event time
+CREATE TABLE s (n INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO o SELECT tumble(INTERVAL '1 minute') AS window, count(*) FROM s GROUP BY 1; -- here
+
+-- error: multiple of its slide
+INSERT INTO o SELECT hop(INTERVAL '7 seconds', INTERVAL '1 minute') AS window, count(*) FROM e GROUP BY 1;
+
+-- error: the order is hop(slide, width)
+INSERT INTO o SELECT hop(INTERVAL '1 minute', INTERVAL '5 seconds') AS window, count(*) FROM e GROUP BY 1;
+
+-- error: at least 1 millisecond
+INSERT INTO o SELECT tumble(INTERVAL '0 seconds') AS window, count(*) FROM e GROUP BY 1;
+
+-- error: months and years vary
+INSERT INTO o SELECT tumble(INTERVAL '1 month') AS window, count(*) FROM e GROUP BY 1;
+
+-- error: must be a GROUP BY key
+INSERT INTO o SELECT tumble(INTERVAL '1 minute') AS window FROM e;
+
+-- error: cannot be put in a different window
+INSERT INTO o SELECT tumble(INTERVAL '1 hour') AS w, sum(c) FROM counts GROUP BY 1;
+
+-- error: GROUP BY window too
+INSERT INTO o SELECT k, sum(c) FROM counts GROUP BY k;
+
+-- error: OVER works within one window
+INSERT INTO o SELECT row_number() OVER (ORDER BY ts) FROM e;
+
+-- error: OVER works within one window
+INSERT INTO o SELECT row_number() OVER (PARTITION BY k ORDER BY c) FROM counts;
+
+-- error: cannot mix windowed rows with plain ones
+INSERT INTO o SELECT k FROM counts UNION ALL SELECT k FROM e;
+
+-- error: GROUPING SETS are not supported
+INSERT INTO o SELECT tumble(INTERVAL '1 minute') AS window, k, count(*) FROM e GROUP BY 1, ROLLUP (k);
+
+-- error: a watermark is the event time minus a fixed interval
+CREATE TABLE s (a TIMESTAMP, b TIMESTAMP, WATERMARK FOR a AS (b - INTERVAL '1 second')) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: must be a TIMESTAMP
+CREATE TABLE s (a BIGINT, WATERMARK FOR a) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: did you mean `offset_id`?
+CREATE TABLE s (a BIGINT METADATA FROM 'ofset_id') WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: did you mean `source.offset`?
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json', 'source.ofset' = 'earliest');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: did you mean `earliest`?
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json', 'source.offset' = 'earlist');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: did you mean `bootstrap_servers`?
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_server = 'k', topic = 't', format = 'json');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: never stops a pipeline
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json', bad_data = 'fail');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: Weir sets the Kafka property `enable.auto.commit` itself
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json', client_configs = 'enable.auto.commit=true');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: declared as a sink but used as a source
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json', type = 'sink');
+INSERT INTO o SELECT 1 AS one FROM s;
+
+-- error: takes 1 columns, but the query gives 2
+CREATE TABLE s (k TEXT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO s SELECT k, n FROM e; -- here
+
+-- error: `s.n` is BIGINT, but the query gives it `k`, a TEXT
+CREATE TABLE s (n BIGINT, k TEXT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO s SELECT k, n FROM e; -- here
+
+-- error: is BIGINT, but the query gives it `half`, a DOUBLE
+CREATE TABLE s (n BIGINT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+INSERT INTO s SELECT n / 2.0 AS half FROM e; -- here
+
+-- error: a list would double its rows
+CREATE TABLE s (k TEXT, n BIGINT) WITH (connector = 'redis', address = 'redis://r', format = 'json', target = 'list', 'target.key_prefix' = 'p');
+INSERT INTO s SELECT k, n FROM e;
+
+-- error: has no column `kk`
+CREATE TABLE s (k TEXT, n BIGINT) WITH (connector = 'redis', address = 'redis://r', format = 'json', target = 'string', 'target.key' = 'p:{kk}');
+INSERT INTO s SELECT k, n FROM e;

@@ -1,0 +1,7 @@
+//! The engine in a simulated world, where a seed replays any run.
+
+mod checkpoints;
+mod simulation;
+mod time;
+mod twin;
+mod world;

@@ -1,0 +1,168 @@
+//! The window operators against their slow twin: a batch query over each row copied into each of its windows.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::json::ReaderBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use rand::prelude::*;
+use serde_json::{Value, json};
+use weir_plan::{TIMESTAMP, window_fields};
+
+use super::world::{T0, World, json_rows};
+use crate::support::services::block_on;
+use crate::support::{assert_same_rows, time_text};
+
+/// `$window` stands for the window, and `$recent` for a random interval.
+const QUERIES: &[&str] = &[
+    "SELECT window.start AS s, window.end AS e, k, rows, ns, total, low, high, mean, sum_x, name FROM (
+       SELECT $window, k, count(*) AS rows, count(n) AS ns, sum(n) AS total, min(n) AS low, max(x) AS high,
+              avg(n) AS mean, sum(x) AS sum_x, max(k) AS name
+       FROM events GROUP BY 1, 2)",
+    "SELECT window.end AS e, ks, total, first, last, known, list, names, middle FROM (
+       SELECT $window, count(DISTINCT k) AS ks, sum(DISTINCT n) AS total, first_value(n ORDER BY x DESC, id) AS first,
+              last_value(k ORDER BY ts, id) AS last, last_value(n ORDER BY ts, id) IGNORE NULLS AS known,
+              array_agg(n ORDER BY id DESC) AS list, string_agg(k, '+' ORDER BY id) AS names, median(x) AS middle
+       FROM events WHERE g < 2 GROUP BY 1)",
+    "SELECT window.end AS e, g, spread, bits, all_big, bigs, ratio, first_big, about FROM (
+       SELECT $window, g, var_pop(x) + 1 AS spread, bit_xor(n) AS bits, bool_and(n > 0) AS all_big,
+              count(*) FILTER (WHERE n > 5) AS bigs, sum(n * 2) FILTER (WHERE k = 'k1') AS ratio,
+              first_value(id ORDER BY id) FILTER (WHERE n > 5) AS first_big, approx_distinct(k) AS about
+       FROM events GROUP BY 1, 2)",
+    "SELECT window.end AS e, k, c FROM (
+       SELECT $window, k, count(DISTINCT n) AS c, max(ts) AS seen FROM events GROUP BY 1, 2)
+     WHERE c > 1 AND seen >= window.end - $recent",
+    "SELECT window.end AS e, k, total FROM (
+       SELECT window, k, sum(n) AS total, max(seen) AS seen FROM (
+         SELECT $window, k, g, max(n) AS n, max(CASE WHEN x > 0 THEN ts END) AS seen FROM events GROUP BY 1, 2, 3)
+       GROUP BY 1, 2)
+     WHERE window.end - $recent < seen",
+    "SELECT window.end AS e, keys, total FROM (
+       SELECT window, count(*) AS keys, sum(c) AS total, max(seen) AS seen FROM (
+         SELECT $window, k, count(*) AS c, max(ts) AS seen FROM events GROUP BY 1, 2)
+       GROUP BY 1)
+     WHERE seen >= window.start + $recent",
+    "SELECT window.end AS e, k, c, place, running FROM (
+       SELECT *, row_number() OVER (PARTITION BY window.end ORDER BY c DESC, k) AS place,
+              sum(c) OVER (PARTITION BY window.end ORDER BY k) AS running
+       FROM (SELECT $window, k, count(*) AS c, max(ts) AS seen FROM events GROUP BY 1, 2))
+     WHERE place <= 3 AND seen >= window.end - $recent",
+    "SELECT e, k, sum(c) AS c FROM (
+       SELECT window.end AS e, k, c FROM (SELECT $window, k, count(*) AS c FROM events WHERE n > 3 GROUP BY 1, 2)
+       UNION ALL
+       SELECT window.end AS e, 'all' AS k, c FROM (SELECT $window, max(n) AS c FROM events GROUP BY 1))
+     GROUP BY e, k",
+];
+
+/// In bursts with silences between them, and out of order by less than the declared delay.
+pub fn events(random: &mut StdRng, count: usize) -> Vec<Value> {
+    let (keys, pace_ms) = (random.random_range(1..12), *[20, 300, 3000].choose(random).unwrap());
+    let mut newest_ms = T0 - 30 * 86_400_000;
+    let event = |id| {
+        newest_ms += if random.random_bool(0.03) {
+            random.random_range(0..600_000)
+        } else {
+            random.random_range(0..pace_ms)
+        };
+        let ts = newest_ms - random.random_range(0..1000);
+        json!({
+            // Whole seconds land on the edges of windows.
+            "ts": if random.random_bool(0.3) { ts / 1000 * 1000 } else { ts },
+            "k": random.random_bool(0.95).then(|| format!("k{}", random.random_range(0..keys))),
+            "g": random.random_range(0..3),
+            "n": random.random_bool(0.9).then(|| random.random_range(-3..12)),
+            "x": f64::from(random.random_range(-400..1000)) / 8.0,
+            "id": id,
+        })
+    };
+    (0..count).map(event).collect()
+}
+
+fn twin(query: &str, events: &[Value], slide_ms: i64, width_ms: i64) -> Vec<Value> {
+    let mut copies = String::new();
+    for event in events {
+        let ts = event["ts"].as_i64().unwrap();
+        for end in (1..=width_ms / slide_ms).map(|later| (ts / slide_ms + later) * slide_ms) {
+            let mut copy = event.clone();
+            (copy["ts"], copy["window"]) =
+                (time_text(ts).into(), json!({"start": time_text(end - width_ms), "end": time_text(end)}));
+            copies += &copy.to_string();
+        }
+    }
+    let types = [
+        ("window", DataType::Struct(window_fields())),
+        ("ts", TIMESTAMP),
+        ("k", DataType::Utf8),
+        ("x", DataType::Float64),
+    ];
+    let fields = types
+        .into_iter()
+        .chain(["g", "n", "id"].map(|name| (name, DataType::Int64)))
+        .map(|(name, of)| Field::new(name, of, true));
+    let reader =
+        ReaderBuilder::new(Arc::new(Schema::new(fields.collect::<Vec<_>>()))).with_batch_size(1 << 16);
+    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    context
+        .register_batch("events", reader.build(copies.as_bytes()).unwrap().next().unwrap().unwrap())
+        .unwrap();
+    let batches = block_on(async { context.sql(&query.replace("$window", "window")).await?.collect().await });
+    batches.unwrap().iter().flat_map(json_rows).collect()
+}
+
+#[test]
+fn windows_equal_a_batch_query_over_the_same_rows() {
+    let mut compared = 0;
+    for seed in 0..96 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let slide_ms = *[200, 1000, 5000, 60_000].choose(&mut random).unwrap();
+        let width_ms = slide_ms * [1, 2, 3, 10, 25].choose(&mut random).unwrap();
+        let recent_ms =
+            [slide_ms, slide_ms / 2, slide_ms * 5 / 2, width_ms].choose(&mut random).copied().unwrap();
+        let query = QUERIES[seed as usize % QUERIES.len()]
+            .replace("$recent", &format!("INTERVAL '{recent_ms} milliseconds'"));
+        let count = random.random_range(1..400);
+        let events = events(&mut random, count);
+        let partitions = random.random_range(1..5);
+        let world = World::new(seed, partitions);
+        events.iter().for_each(|event| world.produce(random.random_range(0..partitions), T0, event));
+        world.state().largest_batch = *[1, 7, 1000].choose(&mut random).unwrap();
+        let window =
+            format!("hop(INTERVAL '{slide_ms} milliseconds', INTERVAL '{width_ms} milliseconds') AS window");
+        let sql = format!("INSERT INTO results {}", query.replace("$window", &window));
+        world.run(&sql, |config| config.threads = random.random_range(1..5)).unwrap();
+        assert_eq!(world.rows("dead_letters"), [] as [Value; 0], "seed {seed}");
+        assert_same_rows(
+            &format!("seed {seed}: {sql}"),
+            &world.rows("results"),
+            &twin(&query, &events, slide_ms, width_ms),
+        );
+        compared += world.rows("results").len();
+    }
+    assert!(compared > 10_000, "only {compared} rows were compared");
+}
+
+/// Enough rows that state is merged, fetched by anchor and given out in several parts.
+#[test]
+fn large_state_gives_the_counts_that_plain_loops_give() {
+    let (world, mut random) = (World::new(1, 2), StdRng::seed_from_u64(1));
+    let events: Vec<(i64, u32)> =
+        (0..150_000).map(|row| (T0 - 86_400_000 + row * 4, random.random_range(0..40_000))).collect();
+    events
+        .iter()
+        .for_each(|(ts, key)| world.produce(*key as usize % 2, T0, json!({"ts": ts, "g": key, "id": ts})));
+    world.state().largest_batch = 3000;
+    let sql = "INSERT INTO results SELECT window.end AS e, count(*) AS keys, sum(c) AS total FROM (
+                 SELECT window, g, count(*) AS c, max(seen) AS seen FROM (
+                   SELECT hop(INTERVAL '5 seconds', INTERVAL '5 minutes') AS window, g, id, max(ts) AS seen FROM events GROUP BY 1, 2, 3)
+                 GROUP BY 1, 2)
+               WHERE seen >= window.end - INTERVAL '5 seconds' GROUP BY window";
+    world
+        .run(sql, |config| (config.threads, config.checkpoint_interval) = (2, std::time::Duration::ZERO))
+        .unwrap();
+    let expected = (1..=120).map(|slide| T0 - 86_400_000 + slide * 5000).map(|end| {
+        let within = |span_ms: i64| events.iter().filter(move |(ts, _)| (end - span_ms..end).contains(ts));
+        let recent: std::collections::HashSet<u32> = within(5000).map(|(_, key)| *key).collect();
+        json!({"e": time_text(end), "keys": recent.len(), "total": within(300_000).filter(|(_, key)| recent.contains(key)).count()})
+    });
+    assert_eq!(world.rows("results"), expected.collect::<Vec<_>>());
+}

@@ -1,0 +1,80 @@
+//! Stands between Weir and a real service, and misbehaves on request.
+
+use std::collections::VecDeque;
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+/// What to do with the next ClickHouse insert.
+pub enum Mischief {
+    /// Answer this and pass nothing on.
+    Answer(String),
+    /// Let the server take the insert, then hang up instead of answering.
+    LoseTheReply,
+}
+
+#[derive(Default)]
+pub struct Proxy {
+    pub is_down: AtomicBool,
+    pub inserts: Mutex<VecDeque<Mischief>>,
+}
+
+impl Proxy {
+    /// Returns `url` with the proxy's address in place of the service's.
+    pub fn before(url: &str) -> (Arc<Self>, String) {
+        let service = url.split('/').nth(2).unwrap().to_owned();
+        let (proxy, listener) = (Arc::<Self>::default(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let (url, shared) =
+            (url.replace(&service, &listener.local_addr().unwrap().to_string()), Arc::clone(&proxy));
+        std::thread::spawn(move || {
+            for client in listener.incoming().flatten() {
+                let (proxy, server) = (Arc::clone(&shared), TcpStream::connect(&service).unwrap());
+                std::thread::spawn(move || proxy.carry(&client, &server));
+            }
+        });
+        (proxy, url)
+    }
+
+    fn carry(&self, mut client: &TcpStream, mut server: &TcpStream) {
+        let loses_reply = AtomicBool::new(false);
+        let hang_up = move || drop((client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both)));
+        std::thread::scope(|scope| {
+            let (mut replies, mut asker, loses_reply) = (server, client, &loses_reply);
+            scope.spawn(move || {
+                let mut bytes = [0; 65_536];
+                while let Ok(length @ 1..) = replies.read(&mut bytes) {
+                    if loses_reply.load(Ordering::SeqCst) || asker.write_all(&bytes[..length]).is_err() {
+                        break;
+                    }
+                }
+                hang_up();
+            });
+            let (mut bytes, mut answer) = ([0; 65_536], None);
+            while let Ok(length @ 1..) = client.read(&mut bytes) {
+                let request = &bytes[..length];
+                if request.starts_with(b"POST")
+                    && String::from_utf8_lossy(request).contains("insert_deduplication_token")
+                {
+                    match self.inserts.lock().unwrap().pop_front() {
+                        Some(Mischief::Answer(text)) => answer = Some(text),
+                        Some(Mischief::LoseTheReply) => loses_reply.store(true, Ordering::SeqCst),
+                        None => {}
+                    }
+                }
+                let sent = match &answer {
+                    _ if self.is_down.load(Ordering::SeqCst) => break,
+                    None => server.write_all(request),
+                    Some(_) if request.ends_with(b"0\r\n\r\n") => {
+                        client.write_all(answer.take().unwrap().as_bytes())
+                    }
+                    Some(_) => Ok(()),
+                };
+                if sent.is_err() {
+                    break;
+                }
+            }
+            hang_up();
+        });
+    }
+}

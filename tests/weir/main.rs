@@ -1,0 +1,8 @@
+//! Every test is in this one binary, since each binary links DataFusion anew.
+
+mod backtest;
+mod commands;
+mod engine;
+mod live;
+mod refusals;
+mod support;

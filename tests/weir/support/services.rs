@@ -1,0 +1,301 @@
+//! A project wired to the real services, with its own topics and databases.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::{Deref, DerefMut};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use rdkafka::admin::AdminClient;
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde_json::Value;
+use weir_connectors::clickhouse::{Address, Database};
+
+use super::{Project, eventually};
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run the tests with scripts/test"))
+}
+
+pub struct Installation {
+    project: Project,
+    pub prefix: String,
+    pub brokers: String,
+    pub redis_url: String,
+    pub clickhouse_url: String,
+}
+
+impl Installation {
+    pub fn new() -> Self {
+        Self::on(&variable)
+    }
+
+    pub fn on(variable: &dyn Fn(&str) -> String) -> Self {
+        static REDIS_DATABASE: AtomicU32 = AtomicU32::new(1);
+        let name = format!("t{:08x}", rand::random::<u32>());
+        let mut installation = Self {
+            project: Project::new(),
+            prefix: format!("{name}."),
+            brokers: variable("WEIR_KAFKA_BROKERS"),
+            redis_url: format!(
+                "{}/{}",
+                variable("WEIR_REDIS_URL"),
+                REDIS_DATABASE.fetch_add(1, Ordering::Relaxed)
+            ),
+            clickhouse_url: format!("{}/{name}", variable("WEIR_CLICKHOUSE_URL")),
+        };
+        let Self { project, prefix, brokers, redis_url, clickhouse_url } = &mut installation;
+        for (setting, value) in [
+            ("topic_prefix", prefix),
+            ("kafka_brokers", brokers),
+            ("redis_url", redis_url),
+            ("clickhouse_url", clickhouse_url),
+        ] {
+            project.set(setting, value);
+        }
+        redis::cmd("FLUSHDB").exec(&mut installation.redis()).unwrap();
+        installation
+    }
+
+    pub fn topic(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+
+    pub fn kafka(&self) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.brokers);
+        config
+    }
+
+    pub fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.kafka().create().unwrap()
+    }
+
+    /// Takes each record's partition and payload.
+    pub fn produce<P: AsRef<[u8]>>(&self, topic: &str, records: impl IntoIterator<Item = (i32, P)>) {
+        let producer: BaseProducer = self
+            .kafka()
+            .set("enable.idempotence", "true")
+            .set("message.max.bytes", "20000000")
+            .create()
+            .unwrap();
+        let topic = self.topic(topic);
+        for (partition, payload) in records {
+            producer
+                .send(BaseRecord::<(), [u8]>::to(&topic).partition(partition).payload(payload.as_ref()))
+                .map_err(|(error, _)| error)
+                .unwrap();
+            producer.poll(Duration::ZERO);
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+
+    /// Deals the lines out over four partitions.
+    pub fn produce_lines(&self, topic: &str, text: &str) {
+        self.produce(topic, (0..4).cycle().zip(text.lines()));
+    }
+
+    /// Each key and row, as a `read_committed` consumer sees them now.
+    pub fn consume_with_keys(&self, topic: &str) -> Vec<(String, Value)> {
+        let mut config = self.kafka();
+        config
+            .set("group.id", "tests")
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true")
+            .set("fetch.wait.max.ms", "10");
+        let (consumer, topic): (BaseConsumer, _) = (config.create().unwrap(), self.topic(topic));
+        let mut unread =
+            consumer.fetch_metadata(Some(&topic), TIMEOUT).unwrap().topics()[0].partitions().len();
+        let mut partitions = TopicPartitionList::new();
+        (0..unread).for_each(|partition| {
+            partitions.add_partition_offset(&topic, partition as i32, Offset::Offset(0)).unwrap()
+        });
+        consumer.assign(&partitions).unwrap();
+        let (mut rows, mut ended) = (Vec::new(), vec![false; unread]);
+        while unread > 0 {
+            match consumer.poll(TIMEOUT).expect("Kafka stopped answering") {
+                Ok(record) => rows.push((
+                    String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned(),
+                    serde_json::from_slice(record.payload().unwrap()).unwrap(),
+                )),
+                Err(KafkaError::PartitionEOF(partition)) => {
+                    unread -= usize::from(!std::mem::replace(&mut ended[partition as usize], true))
+                }
+                Err(error) => eprintln!("while reading {topic}: {error}"),
+            }
+        }
+        rows
+    }
+
+    pub fn consume(&self, topic: &str) -> Vec<Value> {
+        self.consume_with_keys(topic).into_iter().map(|(_, row)| row).collect()
+    }
+
+    pub fn await_rows(&self, topic: &str, count: usize) -> Vec<Value> {
+        eventually(&format!("{count} rows in {topic}"), || {
+            Some(self.consume(topic)).filter(|rows| rows.len() >= count)
+        })
+    }
+
+    /// By partition: the group's committed offset and the end of the log.
+    pub fn offsets(&self, pipeline: &str, topic: &str) -> BTreeMap<i32, (Option<i64>, i64)> {
+        let group = format!("weir-{}{pipeline}", self.prefix);
+        let (consumer, topic): (BaseConsumer, _) =
+            (self.kafka().set("group.id", group).create().unwrap(), self.topic(topic));
+        let mut asked = TopicPartitionList::new();
+        asked.add_partition_range(
+            &topic,
+            0,
+            consumer.fetch_metadata(Some(&topic), TIMEOUT).unwrap().topics()[0].partitions().len() as i32 - 1,
+        );
+        let committed = consumer.committed_offsets(asked, TIMEOUT).unwrap();
+        let end = |partition| consumer.fetch_watermarks(&topic, partition, TIMEOUT).unwrap().1;
+        let offset = |offset: Offset| offset.to_raw().filter(|&offset| offset >= 0);
+        committed
+            .elements()
+            .iter()
+            .map(|entry| (entry.partition(), (offset(entry.offset()), end(entry.partition()))))
+            .collect()
+    }
+
+    pub fn await_no_lag(&self, pipeline: &str, topic: &str) {
+        eventually("the lag to reach zero", || {
+            self.offsets(pipeline, topic)
+                .values()
+                .all(|(committed, end)| *committed == Some(*end))
+                .then_some(())
+        });
+    }
+
+    pub fn redis(&self) -> redis::Connection {
+        redis::Client::open(self.redis_url.as_str()).unwrap().get_connection().unwrap()
+    }
+
+    pub fn database(&self) -> Database {
+        Database::new(&Address::parse(&self.clickhouse_url).unwrap()).unwrap()
+    }
+
+    pub fn select(&self, query: &str) -> Vec<Value> {
+        self.database()
+            .select(&format!("{query} SETTINGS output_format_json_quote_denormals = 1"), &[])
+            .unwrap()
+    }
+
+    /// ClickHouse writes 5.0 as 5, so numbers take the kind they have in `like`.
+    pub fn select_like(&self, query: &str, like: &[Value]) -> Vec<Value> {
+        let mut rows = self.select(query);
+        for (name, value) in rows.iter_mut().flat_map(|row| row.as_object_mut().unwrap()) {
+            if like[0][name].is_f64() {
+                *value = value.as_f64().into();
+            }
+        }
+        rows
+    }
+}
+
+impl Deref for Installation {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+impl DerefMut for Installation {
+    fn deref_mut(&mut self) -> &mut Project {
+        &mut self.project
+    }
+}
+
+/// A `weir` process, which is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    log: tempfile::NamedTempFile,
+}
+
+impl Project {
+    pub fn start(&self, line: &str) -> Process {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        let file = || File::options().append(true).open(log.path()).unwrap();
+        Process { child: self.command(line).stdout(file()).stderr(file()).spawn().unwrap(), log }
+    }
+}
+
+impl Process {
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(self.log.path()).unwrap()
+    }
+
+    pub fn await_log(&self, text: &str) -> String {
+        eventually(&format!("{text:?} in the log"), || Some(self.log()).filter(|log| log.contains(text)))
+    }
+
+    /// The origin of the first URL that it logs after `label`.
+    pub fn url_after(&self, label: &str) -> String {
+        let log = self.await_log(label);
+        let address = log.split_once(label).unwrap().1.split_once("http://").unwrap().1;
+        format!("http://{}", address.split(['/', ' ', '\n']).next().unwrap())
+    }
+
+    /// The status and body of one of its monitoring pages.
+    pub fn page(&self, path: &str) -> (u16, String) {
+        let mut response = http().get(format!("{}{path}", self.url_after("metrics at"))).call().unwrap();
+        (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    pub fn await_ready(&self) -> &Self {
+        eventually("the pipelines to be ready", || (self.page("/ready").0 == 200).then_some(()));
+        self
+    }
+
+    pub fn has_ended(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
+    /// Sends SIGTERM, expects a clean exit and returns the log.
+    pub fn stop(mut self) -> String {
+        assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());
+        assert!(eventually("a clean exit", || self.has_ended()).success(), "{}", self.log());
+        self.log()
+    }
+
+    pub fn await_failure(mut self) -> String {
+        assert_eq!(eventually("the process to fail", || self.has_ended()).code(), Some(1), "{}", self.log());
+        self.log()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("the log of weir:\n{}", self.log());
+        }
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// A client that returns error statuses like any other.
+pub fn http() -> ureq::Agent {
+    ureq::Agent::config_builder()
+        .http_status_as_error(false)
+        .proxy(None)
+        .timeout_global(Some(TIMEOUT))
+        .build()
+        .into()
+}
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(future)
+}

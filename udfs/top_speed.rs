@@ -1,0 +1,35 @@
+use arroyo_udf_plugin::udf;
+
+const EARTH_RADIUS_KM: f64 = 6371.0;
+const SECOND_NS: i64 = 1_000_000_000;
+
+/// The highest speed in km/h between consecutive positions at least `min_km` apart, where the
+/// later one lies in the same slide as the newest. Null if there is no such pair.
+#[udf]
+fn top_speed(
+    times_ns: Vec<i64>,
+    lats: Vec<f64>,
+    lons: Vec<f64>,
+    slide_seconds: Vec<i64>,
+    min_km: Vec<f64>,
+) -> Option<f64> {
+    let mut track: Vec<(i64, f64, f64)> =
+        (0..times_ns.len()).map(|at| (times_ns[at], lats[at], lons[at])).collect();
+    track.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)).then(a.2.total_cmp(&b.2)));
+    let slide_ns = slide_seconds.first()? * SECOND_NS;
+    let slide_start = track.last()?.0.div_euclid(slide_ns) * slide_ns;
+    let speeds = track.windows(2).filter(|leg| leg[1].0 >= slide_start).filter_map(|leg| {
+        let km = distance_km(leg[0].1, leg[0].2, leg[1].1, leg[1].2);
+        let seconds = (leg[1].0 - leg[0].0).max(SECOND_NS) as f64 / SECOND_NS as f64;
+        (km >= min_km[0]).then(|| km / (seconds / 3600.0))
+    });
+    speeds.max_by(f64::total_cmp)
+}
+
+/// The haversine formula.
+fn distance_km(from_lat: f64, from_lon: f64, to_lat: f64, to_lon: f64) -> f64 {
+    let haversine = |degrees: f64| (degrees.to_radians() / 2.0).sin().powi(2);
+    let squeeze = from_lat.to_radians().cos() * to_lat.to_radians().cos();
+    2.0 * EARTH_RADIUS_KM
+        * (haversine(to_lat - from_lat) + squeeze * haversine(to_lon - from_lon)).sqrt().min(1.0).asin()
+}
