@@ -73,8 +73,8 @@ const LIVE_ROUND: Duration = Duration::from_secs(300);
 
 fn stream_parser() -> impl TypedValueParser<Value = Stream> {
     let named =
-        |name: String| Stream::ALL.into_iter().find(|stream| stream.name() == name).ok_or("no such stream");
-    PossibleValuesParser::new(Stream::ALL.map(Stream::name)).try_map(named)
+        |name: String| Stream::EVERY.into_iter().find(|stream| stream.name() == name).ok_or("no such stream");
+    PossibleValuesParser::new(Stream::EVERY.map(Stream::name)).try_map(named)
 }
 
 impl Args {

@@ -18,6 +18,7 @@
 //! ```
 
 mod access_log;
+mod bids;
 mod logins;
 mod merge;
 mod plot;

@@ -1,16 +1,21 @@
-//! The four inputs of the shipped jobs, and what they are made of.
+//! The streams that can be generated, and what they are made of.
 
-/// The input of one shipped job.
+/// The input of one shipped job or benchmark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
     AccessLog,
     Logins,
     Rewards,
     Trades,
+    /// Nexmark's bids, for the benchmark.
+    Bids,
 }
 
 impl Stream {
+    /// The inputs of the four default jobs.
     pub const ALL: [Stream; 4] = [Self::AccessLog, Self::Logins, Self::Rewards, Self::Trades];
+    /// Those, and the streams that are made only when named.
+    pub const EVERY: [Stream; 5] = [Self::AccessLog, Self::Logins, Self::Rewards, Self::Trades, Self::Bids];
 
     /// The name of the Kafka topic and of the source table.
     pub fn name(self) -> &'static str {
@@ -19,6 +24,7 @@ impl Stream {
             Self::Logins => "logins",
             Self::Rewards => "rewards",
             Self::Trades => "trades",
+            Self::Bids => "bids",
         }
     }
 
@@ -29,6 +35,7 @@ impl Stream {
             Self::Logins => "logins.jsonl",
             Self::Rewards => "rewards.jsonl",
             Self::Trades => "trades.jsonl",
+            Self::Bids => "bids.jsonl",
         }
     }
 
@@ -39,6 +46,7 @@ impl Stream {
             Self::Logins => 50.0,
             Self::Rewards => 20.0,
             Self::Trades => 500.0,
+            Self::Bids => 9200.0,
         }
     }
 
@@ -48,6 +56,7 @@ impl Stream {
             Self::Logins => 20_000,
             Self::Rewards => 10_000,
             Self::Trades => 200,
+            Self::Bids => 100,
         }
     }
 }
@@ -57,7 +66,7 @@ impl Stream {
 pub struct Event {
     /// Epoch milliseconds. An access line itself carries only the second.
     pub time_ms: i64,
-    /// The Kafka message key: the client address, the user or the symbol.
+    /// The Kafka message key: the client address, the user, the symbol or the auction.
     pub key: String,
     /// The text, without a newline.
     pub line: String,

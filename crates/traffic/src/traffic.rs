@@ -3,6 +3,7 @@
 use rand::SeedableRng;
 
 use crate::access_log::Shop;
+use crate::bids::Auctions;
 use crate::logins::Accounts;
 use crate::merge::Merge;
 use crate::plot::World;
@@ -22,13 +23,14 @@ impl Traffic {
         shape.check()?;
         let keys = shape.keys.unwrap_or(stream.default_keys());
         let mut dice = Dice::seed_from_u64(shape.seed);
-        // One seed serves all four streams without making them move in step.
+        // One seed serves all the streams without making them move in step.
         dice.set_stream(stream as u64);
         Ok(match stream {
             Stream::AccessLog => Self::of(Shop::new(keys, shape.rate, &mut dice)?, dice, shape),
             Stream::Logins => Self::of(Accounts::new(keys, &mut dice), dice, shape),
             Stream::Rewards => Self::of(Rewards::new(keys, &mut dice), dice, shape),
             Stream::Trades => Self::of(Market::new(keys, &mut dice)?, dice, shape),
+            Stream::Bids => Self::of(Auctions::new(keys, &mut dice), dice, shape),
         })
     }
 
@@ -66,7 +68,7 @@ mod tests {
 
     #[test]
     fn the_seed_decides_the_bytes() {
-        for stream in Stream::ALL {
+        for stream in Stream::EVERY {
             let mut shape = small(2000, 40.0);
             let first = events(stream, &shape);
             assert_eq!(first, events(stream, &shape));
@@ -78,7 +80,7 @@ mod tests {
     #[test]
     fn any_shape_gives_its_count_in_order_within_its_span() {
         let sizes = [(0, 1.0), (1, 0.001), (45, 1.0), (300, f64::MAX), (1500, 49.9), (2000, 7.0)];
-        for stream in Stream::ALL {
+        for stream in Stream::EVERY {
             for (count, rate) in sizes {
                 for keys in [None, Some(1), Some(2), Some(u64::MAX)] {
                     let mut shape = small(count, rate);
@@ -98,7 +100,7 @@ mod tests {
 
     #[test]
     fn events_fill_the_span() {
-        for stream in Stream::ALL {
+        for stream in Stream::EVERY {
             let events = events(stream, &small(3000, 25.0));
             assert!(events[0].time_ms < START_MS + 1000);
             assert!(events[2999].time_ms >= START_MS + 119_000);
@@ -118,7 +120,7 @@ mod tests {
 
     #[test]
     fn a_vast_stream_starts_at_once_on_another_thread() {
-        for stream in Stream::ALL {
+        for stream in Stream::EVERY {
             let traffic = Traffic::new(stream, &small(u64::MAX, 1e15)).unwrap();
             let taken = std::thread::spawn(|| traffic.take(100).count());
             assert_eq!(taken.join().unwrap(), 100);
