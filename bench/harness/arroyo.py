@@ -1,0 +1,121 @@
+"""Arroyo, as a cluster on loopback that runs the same SQL and UDFs as Weir."""
+
+import json
+import subprocess
+import urllib.error
+import urllib.request
+from pathlib import Path
+from typing import Any
+
+from . import BENCH, CACHE, Failure, say, sql
+from .inputs import Topic, Topics, batch_rows
+from .kafka import PARTITIONS, Kafka
+from .peer import Peer
+from .process import Process, free_ports
+from .weir import HTTP, Weir
+from .workloads import Workload
+
+COMPILE_SECONDS = 1800
+
+
+class Arroyo(Peer):
+    """Each workload gets a new cluster, since the size of a batch is the cluster's setting."""
+
+    name = "arroyo"
+
+    def __init__(self, binary: Path, weir: Weir, folder: Path) -> None:
+        self.binary, self.weir, self.folder = binary, weir, folder
+        self.version = subprocess.check_output([binary, "--version"], text=True).strip()
+        self.api: str | None = None
+        self.pipeline = ""
+
+    def query(self, workload: Workload) -> str:
+        text = sql.keep_sinks(self.weir.pipeline(workload.name).read_text(), "kafka")
+        # Its raw_string sources hardly batch. Wrapped as the table's own row, a line needs no
+        # further unwrapping.
+        text = text.replace("'raw_string'", "'json'")
+        text = text.replace("log_line(value)", "value")
+        # With librdkafka's default, a reader sleeps for a second whenever its queue has filled.
+        eager = "type = 'source', client_configs = 'fetch.queue.backoff.ms=10'"
+        return sql.filled(text.replace("type = 'source'", eager), self.weir.settings())
+
+    def udfs(self, query: str) -> list[dict[str, str]]:
+        files = sorted((self.weir.project / "udfs").glob("*.rs"))
+        used = [file for file in files if f"{file.stem}(" in query]
+        return [{"definition": file.read_text(), "language": "rust"} for file in used]
+
+    def prepare(self, workload: Workload, source: Topic, kafka: Kafka) -> Topic:
+        self.close()
+        self.launch(batch_rows(source.traffic))
+        query = self.query(workload)
+        if udfs := self.udfs(query):
+            say("  arroyo compiles the UDFs; the first time takes minutes")
+        # Only this request compiles them without starting a job.
+        for udf in udfs:
+            self.call("POST", "udfs", {**udf, "prefix": ""})
+        is_log = source.traffic.stream == "access_log"
+        return Topics(self.weir, kafka).wrapped(source) if is_log else source
+
+    def launch(self, rows: int) -> None:
+        home = self.folder / self.weir.unique("cluster")
+        home.mkdir(parents=True)
+        names = ["api_port", "controller_port", "compiler_port", "admin_port"]
+        ports = dict(zip(names, free_ports(len(names))))
+        template = (BENCH / "arroyo.toml").read_text()
+        config = home / "config.toml"
+        config.write_text(template.format(home=home, cache=CACHE, rows=rows, **ports))
+        command: list[str | Path] = [self.binary, "--config", config, "cluster"]
+        self.process = Process(command, home / "arroyo.log")
+        self.api = f"http://127.0.0.1:{ports['api_port']}/api/v1"
+        self.process.wait_until(self.answers, 60)
+
+    def answers(self) -> bool:
+        try:
+            self.call("GET", "ping")
+        except Failure:
+            return False
+        return True
+
+    def call(self, method: str, path: str, body: object = None) -> Any:
+        request = urllib.request.Request(
+            f"{self.api}/{path}",
+            None if body is None else json.dumps(body).encode(),
+            {"Content-Type": "application/json"},
+            method=method,
+        )
+        try:
+            with HTTP.open(request, timeout=COMPILE_SECONDS) as response:
+                return json.load(response)
+        except urllib.error.HTTPError as refusal:
+            raise Failure(f"{path}: {refusal.read().decode()}") from refusal
+        except OSError as error:
+            raise Failure(f"{path}: {error}") from error
+
+    def state(self) -> str:
+        job = self.call("GET", f"{self.pipeline}/jobs")["data"][0]
+        if job["state"] in ("Failed", "Recovering"):
+            raise Failure(f"the job failed (see {self.process.log})")
+        return str(job["state"])
+
+    def start(self, query: str) -> None:
+        pipeline = {
+            "name": "bench",
+            "query": query,
+            # A reader has one watermark for all its partitions, so fewer readers lose rows.
+            "parallelism": PARTITIONS,
+            "checkpoint_interval_micros": 1_000_000,
+        }
+        self.pipeline = f"pipelines/{self.call('POST', 'pipelines', pipeline)['id']}"
+        self.process.wait_until(lambda: self.state() == "Running", 120)
+
+    def check(self) -> None:
+        self.state()
+
+    def stop(self) -> None:
+        self.call("PATCH", self.pipeline, {"stop": "force"})
+        self.process.wait_until(lambda: self.state() == "Stopped", 60)
+
+    def close(self) -> None:
+        if self.api:
+            self.process.kill()
+            self.api = None

@@ -1,0 +1,119 @@
+"""Measures one run of an engine that does not stop by itself."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from . import Failure, results, sql
+from .inputs import Topic
+from .kafka import Kafka, Reader
+from .process import Cost, Process, cpu_seconds, memory_bytes
+from .results import Row
+from .workloads import END_MS, Workload
+
+# Once the last window has results, this long a silence means that missing rows will not come.
+SILENCE_SECONDS = 5
+CHECK_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Run:
+    cost: Cost
+    rows: list[Row]
+    # Spent on starting and on compiling just in time, and not part of the cost.
+    excluded_cpu_seconds: float = 0
+
+
+class Peer(ABC):
+    name: str
+    process: Process
+
+    @abstractmethod
+    def query(self, workload: Workload) -> str:
+        """The text of the job, with the topics under their usual names."""
+
+    @abstractmethod
+    def start(self, query: str) -> None:
+        """Returns once the job is running."""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises if the job has failed."""
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    @abstractmethod
+    def prepare(self, workload: Workload, source: Topic, kafka: Kafka) -> Topic:
+        """Gets ready for runs over `source`. Returns the topic that they are to read."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def compiler_cpu_seconds(self) -> float:
+        return 0
+
+    @contextmanager
+    def job(self, workload: Workload, source: Topic, kafka: Kafka) -> Iterator[Reader]:
+        query = self.query(workload)
+        sinks = {
+            topic: f"{self.name}_{time.time_ns()}.{topic}"
+            for topic in sql.topics(query)
+            if topic != source.traffic.stream
+        }
+        kafka.create(*sinks.values())
+        with kafka.reader(sinks.values()) as reader:
+            self.start(
+                sql.with_topics(query, {source.traffic.stream: source.name, **sinks})
+            )
+            yield reader
+            self.stop()
+
+    def measure(
+        self,
+        workload: Workload,
+        source: Topic,
+        kafka: Kafka,
+        expected: list[Row],
+        timeout_seconds: float,
+    ) -> Run:
+        """The cost runs from the job's start to the arrival of its last result."""
+        cpu_before_start = cpu_of(self.process.members())
+        with self.job(workload, source, kafka) as reader:
+            pids, started = self.process.members(), time.monotonic()
+            cpu_at_start, compiler_at_start = cpu_of(pids), self.compiler_cpu_seconds()
+            unfinished = {row.table for row in expected if row.end_ms == END_MS}
+            rows: list[Row] = []
+            peak_bytes, cpu, compiler, heard, checked = 0, 0.0, 0.0, started, started
+            while unfinished or len(rows) < len(expected):
+                time.sleep(0.02)
+                records, now = reader.poll(0.03), time.monotonic()
+                resident = sum(memory_bytes(pid, "VmRSS") for pid in pids)
+                peak_bytes = max(peak_bytes, resident)
+                cpu_now, compiler_now = cpu_of(pids), self.compiler_cpu_seconds()
+                if new := results.compared_rows(records):
+                    cpu, compiler = cpu_now, compiler_now - compiler_at_start
+                    heard = now
+                    rows += new
+                    unfinished -= {row.table for row in new if row.end_ms == END_MS}
+                elif not unfinished and now - heard > SILENCE_SECONDS:
+                    break
+                elif now - started > timeout_seconds:
+                    raise Failure(
+                        f"unfinished after {timeout_seconds:g} s and "
+                        f"{cpu_now - cpu_at_start:.0f} CPU s, "
+                        f"with {len(rows):,} of {len(expected):,} rows"
+                    )
+                if now - checked > CHECK_SECONDS:
+                    self.check()
+                    checked = now
+            # A surplus row counts against the results, though not towards the cost.
+            rows += results.compared_rows(reader.poll(0.2))
+        cost = Cost(cpu - cpu_at_start - compiler, heard - started, peak_bytes)
+        return Run(cost, rows, cpu_at_start - cpu_before_start + compiler)
+
+
+def cpu_of(pids: list[int]) -> float:
+    return sum(cpu_seconds(f"/proc/{pid}") for pid in pids)

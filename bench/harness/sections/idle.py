@@ -1,0 +1,37 @@
+"""The CPU of the four shipped pipelines, with all their sinks, once traffic has stopped."""
+
+import time
+
+from ..bench import Bench
+from ..process import cpu_seconds, memory_bytes
+from ..report import mebibytes
+from ..services import SETTINGS
+
+SETTLE_SECONDS = 8
+WATCH_SECONDS = 15
+
+
+def measure(bench: Bench) -> None:
+    if not bench.jobs:
+        return
+    for service in SETTINGS:
+        bench.services.address(service)
+    files = [bench.weir.pipeline(job.name) for job in bench.jobs]
+    prefix = "--set=topic_prefix=idle."
+    bench.weir.call("migrate", *files, prefix)
+    bench.weir.call("generate", *(job.traffic.stream for job in bench.jobs), prefix)
+    with bench.weir.live(*files, prefix, *bench.threads) as weir:
+        time.sleep(SETTLE_SECONDS)
+        weir.process.wait_until(lambda: weir.metric("partition_lag") == 0, 60)
+        task = f"/proc/{weir.process.pid}"
+        before, started = cpu_seconds(task), time.monotonic()
+        time.sleep(WATCH_SECONDS)
+        percent = 100 * (cpu_seconds(task) - before) / (time.monotonic() - started)
+        resident_bytes = memory_bytes(weir.process.pid, "VmRSS")
+        weir.process.check()
+    share = f"{percent:.2f}%"
+    bench.report.samples["idle/percent_of_a_core"] = percent
+    table = bench.report.table("Idle", "pipelines", "share of a core", "memory")
+    table.add(str(len(files)), share, mebibytes(resident_bytes))
+    target = f"{len(files)} idle pipelines use under 1% of a core"
+    bench.report.target(target, share, percent < 1)

@@ -1,0 +1,62 @@
+"""Derives the benchmark's variants of a pipeline from its text."""
+
+import re
+from collections.abc import Mapping
+
+TOPIC = re.compile(r"(\btopic'? = ')(\w+)'")
+
+
+def statements(sql: str) -> list[str]:
+    bare = re.sub(r"--.*", "", sql)
+    return [statement.strip() for statement in bare.split(";") if statement.strip()]
+
+
+def joined(parts: list[str]) -> str:
+    return "".join(f"{part};\n\n" for part in parts)
+
+
+def keep_sinks(sql: str, *connectors: str) -> str:
+    """Drops the tables of other connectors, and the inserts into them."""
+    tables = re.findall(r"(?s)CREATE TABLE (\w+).*?connector = '(\w+)'", sql)
+    dropped = {table for table, connector in tables if connector not in connectors}
+    return joined([part for part in statements(sql) if part.split()[2] not in dropped])
+
+
+def decode_only(sql: str, source: str) -> str:
+    """The same source under a filter that reads every column and passes no row."""
+    table = next(part for part in statements(sql) if part.split()[2] == source)
+    columns = re.findall(r"(?m)^  (\w+) (TEXT|BIGINT|DOUBLE|TIMESTAMP)", table)
+    # A plain `WHERE false` would let the planner skip the columns, or the source.
+    never = {"TEXT": "''", "TIMESTAMP": "TIMESTAMP '2000-01-01 00:00:00'"}
+    tests = " AND ".join(f"{name} = {never.get(kind, -1)}" for name, kind in columns)
+    sink = (
+        "CREATE TABLE nothing WITH (connector = 'kafka', type = 'sink', "
+        "bootstrap_servers = '${kafka_brokers}', topic = 'nothing', format = 'json')"
+    )
+    insert = f"INSERT INTO nothing SELECT * FROM {source} WHERE {tests}"
+    return joined([table, sink, insert])
+
+
+def topics(sql: str) -> list[str]:
+    return [match[2] for match in TOPIC.finditer(sql)]
+
+
+def with_topics(sql: str, renamed: Mapping[str, str]) -> str:
+    return TOPIC.sub(lambda match: f"{match[1]}{renamed[match[2]]}'", sql)
+
+
+def filled(sql: str, settings: Mapping[str, str]) -> str:
+    """Fills in `${name}` for the peers. `${name:interval}` is seconds in Flink's spelling."""
+
+    def value(match: re.Match[str]) -> str:
+        text = settings[match[1]]
+        return interval(int(text)) if match[2] else text
+
+    return re.sub(r"\$\{(\w+)(:interval)?\}", value, joined(statements(sql)))
+
+
+def interval(seconds: int) -> str:
+    """In the largest unit that fits, since Flink takes only two digits."""
+    units = {"DAY": 86_400, "HOUR": 3600, "MINUTE": 60, "SECOND": 1}
+    unit = next(unit for unit, length in units.items() if seconds % length == 0)
+    return f"INTERVAL '{seconds // units[unit]}' {unit}"

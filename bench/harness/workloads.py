@@ -1,0 +1,94 @@
+"""What is measured, and on how much traffic."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+
+# All traffic ends here, where a window of every rule ends too.
+END = datetime.fromisoformat("2025-01-01T00:00:00+00:00")
+END_MS = int(END.timestamp()) * 1000
+MINUTE, HOUR, DAY = 60, 3600, 86_400
+
+
+@dataclass(frozen=True)
+class Traffic:
+    stream: str
+    rate: float
+    keys: int
+    seconds: float
+
+    @property
+    def events(self) -> int:
+        return round(self.rate * self.seconds)
+
+    def times(self, factor: float) -> "Traffic":
+        return replace(self, seconds=self.seconds * factor)
+
+    def of(self, events: float) -> "Traffic":
+        return replace(self, seconds=events / self.rate)
+
+    def arguments(self) -> list[str]:
+        """For `weir generate`."""
+        start = END - timedelta(seconds=self.events / self.rate)
+        return [
+            self.stream,
+            f"--events={self.events}",
+            f"--rate={self.rate}",
+            f"--keys={self.keys}",
+            f"--start={start.isoformat()}",
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.events:,} in {timedelta(seconds=round(self.seconds))}"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    traffic: Traffic
+    # How many times as fast Weir is to be as each peer.
+    targets: Mapping[str, float] = field(default_factory=dict)
+    # The span of event time for the peers that would take minutes over the whole.
+    shorter_seconds: Mapping[str, float] = field(default_factory=dict)
+    # Whether it is to run at half the speed of decoding alone, or better.
+    is_held_to_decoding: bool = False
+
+    def traffic_for(self, engine: str) -> Traffic:
+        seconds = self.shorter_seconds.get(engine, self.traffic.seconds)
+        return replace(self.traffic, seconds=seconds)
+
+
+HOT_KEYS = Workload(
+    "hot_keys",
+    Traffic("access_log", rate=20_000, keys=100_000, seconds=100),
+    targets={"arroyo": 5, "flink": 10},
+    is_held_to_decoding=True,
+)
+INDEX_PRICES = Workload(
+    "index_prices",
+    Traffic("trades", rate=10_000, keys=200, seconds=3 * MINUTE),
+    targets={"arroyo": 5, "flink": 10},
+    shorter_seconds={"arroyo": MINUTE, "flink": MINUTE},
+    is_held_to_decoding=True,
+)
+LOGIN_ANOMALIES = Workload(
+    "login_anomalies",
+    Traffic("logins", rate=50, keys=20_000, seconds=5 * HOUR),
+    targets={"arroyo": 50, "flink": 50},
+    shorter_seconds={"arroyo": 10 * MINUTE, "flink": 5 * MINUTE},
+)
+RISK_CHECKS = Workload(
+    "risk_checks",
+    Traffic("rewards", rate=2, keys=1000, seconds=26 * HOUR),
+    targets={"arroyo": 50, "flink": 50},
+    shorter_seconds={"arroyo": 3 * HOUR, "flink": HOUR},
+)
+BIDS = Traffic("bids", rate=9200, keys=100, seconds=2 * MINUTE)
+
+JOBS = [HOT_KEYS, INDEX_PRICES, LOGIN_ANOMALIES, RISK_CHECKS]
+WORKLOADS = [*JOBS, Workload("nexmark_q5", BIDS), Workload("nexmark_q7", BIDS)]
+
+# For Weir alone. At the peers' rate, a million claims would span a week.
+ALONE = {job.name: job.traffic for job in JOBS} | {
+    RISK_CHECKS.name: replace(RISK_CHECKS.traffic, rate=20, keys=10_000)
+}
