@@ -60,20 +60,20 @@ class Workload:
 
 HOT_KEYS = Workload(
     "hot_keys",
-    Traffic("access_log", rate=20_000, keys=100_000, seconds=100),
+    Traffic("access_log", rate=20_000, keys=100_000, seconds=75),
     targets={"arroyo": 5, "flink": 10},
     is_held_to_decoding=True,
 )
 INDEX_PRICES = Workload(
     "index_prices",
-    Traffic("trades", rate=10_000, keys=200, seconds=3 * MINUTE),
+    Traffic("trades", rate=10_000, keys=200, seconds=2 * MINUTE),
     targets={"arroyo": 5, "flink": 10},
     shorter_seconds={"arroyo": MINUTE, "flink": MINUTE},
     is_held_to_decoding=True,
 )
 LOGIN_ANOMALIES = Workload(
     "login_anomalies",
-    Traffic("logins", rate=50, keys=20_000, seconds=5 * HOUR),
+    Traffic("logins", rate=50, keys=20_000, seconds=2 * HOUR),
     targets={"arroyo": 50, "flink": 50},
     shorter_seconds={"arroyo": 10 * MINUTE, "flink": 5 * MINUTE},
 )

@@ -137,5 +137,6 @@ def measure(bench: Bench) -> None:
         bench.report.target(
             f"p99 to {name} under {limit_ms:,} ms, at half of top speed",
             f"{rounded(p99)} ms at {read_rate / top:.0%} of top speed",
-            p99 < limit_ms,
+            # The generator shares the cores, and may not have kept up.
+            p99 < limit_ms and read_rate >= 0.45 * top,
         )
