@@ -1,9 +1,11 @@
 //! One module per subcommand.
 
 mod demo;
+mod deploy;
 mod generate;
 mod init;
 mod migrate;
+mod relay;
 mod run;
 
 #[derive(clap::Subcommand)]
@@ -13,6 +15,8 @@ pub enum Command {
     Run(run::Args),
     Migrate(migrate::Args),
     Generate(generate::Args),
+    Deploy(deploy::Args),
+    Relay(relay::Args),
 }
 
 impl Command {
@@ -23,6 +27,8 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Migrate(args) => args.run(),
             Self::Generate(args) => args.run(),
+            Self::Deploy(args) => args.run(),
+            Self::Relay(args) => args.run(),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Every test is in this one binary, since each binary links DataFusion anew.
 
+mod arroyo;
 mod backtest;
 mod commands;
 mod engine;

@@ -5,6 +5,7 @@ pub mod file;
 pub mod format;
 pub mod kafka;
 pub mod redis;
+pub mod relay;
 mod tables;
 
 pub use tables::{Installation, SinkSpec, SourceSpec, Tables, Wires};

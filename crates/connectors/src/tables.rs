@@ -35,7 +35,7 @@ pub struct SourceSpec {
     pub table: Table,
     pub format: Format,
     pub kafka: kafka::SourceOptions,
-    idle_after: Option<Duration>,
+    pub idle_after: Option<Duration>,
 }
 
 #[derive(Clone)]

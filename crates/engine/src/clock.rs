@@ -43,7 +43,7 @@ pub(crate) struct Partition {
 
 /// What one batch says about time.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Sighting {
+pub struct Sighting {
     /// The latest event time, with each row capped by its record's stamp and by wall time.
     pub trusted_ns: i64,
     /// The latest event time, not counting how far a row is dated beyond the declared delay.

@@ -20,7 +20,7 @@ const MAX_REASON_CHARS: usize = 500;
 
 /// A row after a window, or on its way to a sink, that failed.
 #[derive(Clone, Debug)]
-pub(crate) struct LostResult {
+pub struct LostResult {
     view: String,
     reason: String,
     row: String,
@@ -37,13 +37,13 @@ impl LostResult {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub enum Outcome {
     Late,
     Rejected,
 }
 
 #[derive(Default)]
-pub(crate) struct DeadLetter {
+pub struct DeadLetter {
     outcome: &'static str,
     table: String,
     topic: Option<String>,
@@ -127,7 +127,7 @@ pub fn dead_letter_schema() -> SchemaRef {
     ]))
 }
 
-pub(crate) fn to_batch<'a>(pipeline: &'a str, letters: &'a [DeadLetter]) -> Result<RecordBatch, ArrowError> {
+pub fn to_batch<'a>(pipeline: &'a str, letters: &'a [DeadLetter]) -> Result<RecordBatch, ArrowError> {
     let text = |value: &dyn Fn(&'a DeadLetter) -> Option<&'a str>| {
         Arc::new(StringArray::from_iter(letters.iter().map(value))) as ArrayRef
     };

@@ -20,8 +20,11 @@ mod wall;
 mod window;
 
 pub use checkpoint::{Directory, Disk};
-pub use dead_letter::{DEAD_LETTERS, dead_letter_schema};
+pub use dead_letter::{
+    DEAD_LETTERS, DeadLetter, LostResult, Outcome, dead_letter_schema, to_batch as dead_letter_rows,
+};
 pub use error::{Error, Fault};
+pub use executor::{Admission, Admitted};
 pub use health::PipelineHealth;
 pub use job::{Arrival, Config, Ending, Input, Job, Output, Recovery, Wiring};
 pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};

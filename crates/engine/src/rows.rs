@@ -11,7 +11,7 @@ use datafusion::common::Result;
 use weir_plan::plain_message;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Rows {
+pub struct Rows {
     pub batch: RecordBatch,
     /// Before a window: the index of each row's record. After it: the end of each row's window.
     pub tags: Int64Array,

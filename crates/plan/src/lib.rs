@@ -13,6 +13,7 @@ mod placement;
 mod planner;
 mod prune;
 mod settings;
+mod statements;
 mod table;
 mod windows;
 
@@ -22,5 +23,6 @@ pub use error::{Place, PlanError, plain_message, suggestion};
 pub use options::Options;
 pub use planner::plan;
 pub use settings::{Settings, Value, setting_names};
+pub use statements::{Written, folded, statements};
 pub use table::{Column, ColumnKind, EventTime, TIMESTAMP, Table, type_name};
 pub use windows::window_fields;

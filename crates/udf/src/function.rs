@@ -182,7 +182,7 @@ unsafe fn copy_results(results: &Column, of: Type, count: usize) -> Result<Array
     }
 }
 
-fn data_type(of: Type) -> DataType {
+pub fn data_type(of: Type) -> DataType {
     match of {
         Type::Bool => DataType::Boolean,
         Type::I8 => DataType::Int8,

@@ -7,4 +7,4 @@ mod function;
 mod scalar;
 
 pub use compile::{CompileError, UdfFile};
-pub use function::Function;
+pub use function::{Function, data_type};

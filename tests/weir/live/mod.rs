@@ -1,9 +1,9 @@
 //! Weir against real Kafka, Redis and ClickHouse.
 
 mod faults;
-mod jobs;
+pub mod jobs;
 mod kafka;
-mod proxy;
+pub mod proxy;
 mod sinks;
 
 use serde_json::json;

@@ -196,7 +196,7 @@ fn key_of(sink: &SinkOptions, rows: &RecordBatch, row: usize) -> Option<String> 
     cell_text(rows.column_by_name(sink.key_column.as_ref()?)?, row)
 }
 
-fn send(loader: &Loader, sink: &SinkOptions, rows: &RecordBatch) -> Result<(), Fault> {
+pub(super) fn send(loader: &Loader, sink: &SinkOptions, rows: &RecordBatch) -> Result<(), Fault> {
     let encoded = sink.format.encode(rows)?;
     let times = sink
         .timestamp_column
@@ -209,9 +209,9 @@ fn send(loader: &Loader, sink: &SinkOptions, rows: &RecordBatch) -> Result<(), F
     })
 }
 
-struct SizeScreen {
-    sink: SinkOptions,
-    limit: usize,
+pub(super) struct SizeScreen {
+    pub sink: SinkOptions,
+    pub limit: usize,
 }
 
 impl Screen for SizeScreen {

@@ -76,7 +76,11 @@ impl Loader {
         payload: Option<&[u8]>,
         timestamp_ms: Option<i64>,
     ) -> Result<(), Fault> {
-        let mut record = BaseRecord { key, payload, timestamp: timestamp_ms, ..BaseRecord::to(topic) };
+        self.push(BaseRecord { key, payload, timestamp: timestamp_ms, ..BaseRecord::to(topic) })
+    }
+
+    pub(super) fn push(&self, mut record: BaseRecord<str, [u8]>) -> Result<(), Fault> {
+        let topic = record.topic;
         loop {
             match self.producer.send(record) {
                 Ok(()) => return Ok(()),

@@ -3,16 +3,20 @@
 mod admin;
 mod client;
 mod courier;
+mod group;
 mod loader;
 mod offsets;
 mod options;
 mod source;
 mod topic_id;
+mod topics;
 
 pub use admin::{commit_topic, create_missing_topics};
 pub use client::Cluster;
 pub(crate) use courier::connect_sinks;
+pub use group::{Commit, Member, Polled, Transaction};
 pub use loader::Loader;
 pub(crate) use offsets::GroupOffsets;
 pub use options::{SinkOptions, SourceOptions};
 pub use source::KafkaSource;
+pub use topics::Topics;

@@ -13,7 +13,7 @@ pub struct SourceOptions {
     pub topic: String,
     pub(super) group: String,
     pub(super) first_offset: FirstOffset,
-    pub(super) isolation: &'static str,
+    pub isolation: &'static str,
 }
 
 /// Where a pipeline without saved state begins.
@@ -30,7 +30,7 @@ pub struct SinkOptions {
     pub topic: String,
     pub(crate) table: String,
     pub(super) format: Format,
-    pub(super) key_column: Option<String>,
+    pub key_column: Option<String>,
     pub(super) timestamp_column: Option<String>,
 }
 
@@ -81,7 +81,7 @@ impl SinkOptions {
         })
     }
 
-    pub(crate) fn dead_letters(cluster: &Cluster, topic_prefix: &str) -> Self {
+    pub fn dead_letters(cluster: &Cluster, topic_prefix: &str) -> Self {
         Self {
             cluster: cluster.clone(),
             topic: format!("{topic_prefix}{DEAD_LETTERS}"),

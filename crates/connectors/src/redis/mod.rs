@@ -2,8 +2,10 @@
 
 mod options;
 mod server;
+mod sets;
 mod sink;
 
 pub use options::SinkOptions;
 pub use server::{Address, Connection};
+pub(crate) use sets::OpenSets;
 pub(crate) use sink::connect_sink;

@@ -17,7 +17,7 @@ const MAX_AHEAD_NS: i64 = 3_600_000_000_000;
 /// 2200-01-01. Adding the widest window to it still fits in 64 bits.
 const LATEST_NS: i64 = 7_258_118_400_000_000_000;
 
-pub(crate) struct Admission {
+pub struct Admission {
     table: Table,
     decoder: Box<dyn Decoder>,
     stored: SchemaRef,
@@ -25,7 +25,7 @@ pub(crate) struct Admission {
     columns: Vec<Arc<dyn PhysicalExpr>>,
 }
 
-pub(crate) struct Admitted {
+pub struct Admitted {
     pub rows: Rows,
     /// By record. 0 where there is none.
     pub times: Vec<i64>,

@@ -9,7 +9,7 @@ use datafusion::common::Result;
 use rayon::prelude::*;
 use weir_plan::{Pipeline, Zone};
 
-pub(crate) use admit::{Admission, Admitted};
+pub use admit::{Admission, Admitted};
 pub(crate) use program::{Outputs, Program, Routed, Staged};
 
 use crate::dead_letter::LostResult;

@@ -1,0 +1,324 @@
+//! From a source topic to Arroyo's input topic, partition for partition and exactly once.
+//!
+//! Arroyo gets only rows that the embedded engine would accept, in the one spelling that it reads
+//! fast, with a watermark that is always safe to follow.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::record_batch::RecordBatch;
+use weir_connectors::format::{Encoded, Format, TimeFormat};
+use weir_connectors::kafka::{Commit, Member, Topics, Transaction};
+use weir_engine::{
+    Admission, Counts, DeadLetter, Fault, Outcome, Payload, RawBatch, SystemWall, Wall, format_time,
+};
+
+use super::pace::{Pace, beats, idle_mark, tick_time};
+use super::{DeadLetters, Lane, Relay, internal};
+use crate::route::{Input, KIND, Kind, MARK, MILLISECOND_NS, TIME, relay_group, travels_as_text};
+
+const LINGER: Duration = Duration::from_millis(100);
+const MAX_RECORDS: usize = 50_000;
+/// Just over a second apart by [`tick_time`].
+const BUSY_TICK: Duration = Duration::from_millis(260);
+const QUIET_TICK: Duration = Duration::from_secs(2);
+const LOOK_AROUND: Duration = Duration::from_millis(500);
+
+pub(super) struct Intake<'a> {
+    relay: &'a Relay<'a>,
+    input: &'a Input,
+    admission: Admission,
+    dead_letters: DeadLetters,
+    /// Waits for the group's open transactions.
+    settled: Topics,
+    /// Does not, so a killed relay holds up no one else's partitions.
+    glance: Topics,
+    own: BTreeMap<i32, Partition>,
+    /// Every partition as of its last commit.
+    all: BTreeMap<i32, Pace>,
+    /// Every partition was idle at the last look.
+    is_dormant: bool,
+    looked_at: Instant,
+    ticked_at: Instant,
+    moved_at: Instant,
+}
+
+struct Partition {
+    next_offset: i64,
+    pace: Pace,
+    is_at_end: bool,
+    heard_at: Instant,
+}
+
+/// What one transaction takes from the source.
+#[derive(Default)]
+struct Load {
+    /// By partition, with their count.
+    rows: BTreeMap<i32, (Encoded, usize)>,
+    /// By partition: the watermark that its rows were held to.
+    marks_before: BTreeMap<i32, i64>,
+    letters: Vec<DeadLetter>,
+    counts: Counts,
+}
+
+impl<'a> Intake<'a> {
+    pub fn connect(relay: &'a Relay<'a>, input: &'a Input) -> Result<Self, Fault> {
+        let (source, group, now) = (&input.source, relay_group(&input.topic), Instant::now());
+        let settled = Topics::for_group(input.cluster(), &group, "read_committed")?;
+        settled.require(&source.kafka.topic)?;
+        relay.monitor.stats().records.entry(source.table.name.clone()).or_default();
+        Ok(Self {
+            relay,
+            input,
+            admission: Admission::new(&source.table, source.format.decoder(&source.table))
+                .map_err(internal)?,
+            dead_letters: relay.dead_letters(input.cluster(), &settled)?,
+            settled,
+            glance: Topics::for_group(input.cluster(), &group, "read_uncommitted")?,
+            own: BTreeMap::new(),
+            all: BTreeMap::new(),
+            is_dormant: false,
+            looked_at: now,
+            ticked_at: now,
+            moved_at: now,
+        })
+    }
+
+    /// `weir deploy` sets where the group begins, and only then creates the topic.
+    pub fn join(&self) -> Result<Member, Fault> {
+        let Input { source, topic } = self.input;
+        if self.settled.partitions(topic)?.is_none() {
+            return Err(Fault::Transient(format!(
+                "there is no topic `{topic}` yet; run `weir deploy` with the same file and settings"
+            )));
+        }
+        Member::join(self.input.cluster(), &source.kafka.topic, &relay_group(topic), source.kafka.isolation)
+    }
+
+    fn delay_ns(&self) -> i64 {
+        self.input.source.table.event_time.map_or(0, |time| time.delay_ns)
+    }
+
+    fn admit(&mut self, batch: &RawBatch, wall_ns: i64, load: &mut Load) -> Result<(), Fault> {
+        let (table, delay_ns) = (&self.input.source.table, self.delay_ns());
+        let (Some(partition), Some(last)) = (self.own.get_mut(&batch.partition), batch.records.last()) else {
+            return Ok(());
+        };
+        partition.next_offset = last.position + 1;
+        let mut admitted = self.admission.admit(batch, Some(wall_ns)).map_err(internal)?;
+        let letter = |record, outcome, reason: &str| {
+            DeadLetter::for_record(&table.name, batch, record, outcome, reason)
+        };
+        for (record, reason) in &admitted.rejected {
+            load.letters.push(letter(*record, Outcome::Rejected, reason));
+            let mut stats = self.relay.monitor.stats();
+            stats.first_rejection.entry(table.name.clone()).or_insert_with(|| reason.clone());
+        }
+        let tombstones = batch.records.iter().filter(|record| matches!(record.payload, Payload::Tombstone));
+        load.counts += Counts {
+            read: batch.records.len() as u64,
+            rejected: admitted.rejected.len() as u64,
+            tombstones: tombstones.count() as u64,
+            ..Counts::default()
+        };
+        let records: Vec<usize> = admitted.rows.tags.values().iter().map(|&record| record as usize).collect();
+        let pace = &mut partition.pace;
+        if table.event_time.is_none() {
+            admitted.times.fill(wall_ns.max(pace.mark_ns));
+        }
+        let times = || records.iter().map(|&record| admitted.times[record]);
+        let (Some(oldest_ns), Some(highest_ns)) = (times().min(), times().max()) else { return Ok(()) };
+        let sighting = admitted.sighting(&admitted.rows, batch, delay_ns, wall_ns);
+        if pace.mark_ns == 0 {
+            pace.mark_ns = (oldest_ns.min(sighting.trusted_ns) - delay_ns).max(1);
+        }
+        let mark_ns = pace.mark_ns;
+        for &record in &records {
+            if admitted.times[record] < mark_ns {
+                let (time, mark) = (format_time(admitted.times[record]), format_time(mark_ns));
+                let reason = format!("the event time {time} is behind its partition's watermark, {mark}");
+                load.letters.push(letter(record, Outcome::Late, &reason));
+                load.counts.late += 1;
+            } else {
+                load.counts.accepted += 1;
+            }
+        }
+        *pace = Pace {
+            mark_ns: mark_ns.max(sighting.trusted_ns - delay_ns),
+            newest_ns: pace.newest_ns.max(sighting.newest_ns),
+            highest_ns: pace.highest_ns.max(highest_ns + MILLISECOND_NS),
+            is_idle: false,
+        };
+        partition.heard_at = Instant::now();
+        // A result that is no window's has only its time to tell it from an equal one, so each
+        // record gets nanoseconds of its own. Queries see the table's column, which keeps its value.
+        let are_windowed = self.relay.route.outputs.iter().all(|output| output.is_windowed);
+        let times = records.iter().map(|&record| {
+            let (time, offset) = (admitted.times[record], batch.records[record].position);
+            let own = (offset % MILLISECOND_NS * self.all.len() as i64 + i64::from(batch.partition))
+                % MILLISECOND_NS;
+            if are_windowed { time } else { time - time % MILLISECOND_NS + own }
+        });
+        let rows = self.spell(&admitted.rows.batch, times.collect(), mark_ns).map_err(internal)?;
+        load.rows
+            .insert(batch.partition, (Format::Json(TimeFormat::UnixNanos).encode(&rows)?, records.len()));
+        load.marks_before.insert(batch.partition, mark_ns);
+        Ok(())
+    }
+
+    fn spell(&self, rows: &RecordBatch, times: Vec<i64>, mark_ns: i64) -> Result<RecordBatch, ArrowError> {
+        let constant = |value| Arc::new(Int64Array::from_value(value, rows.num_rows())) as ArrayRef;
+        let times = Arc::new(Int64Array::from(times)) as ArrayRef;
+        let mut columns = vec![(KIND, constant(Kind::Row as i64)), (TIME, times), (MARK, constant(mark_ns))];
+        for (column, values) in self.input.source.table.columns.iter().zip(rows.columns()) {
+            let as_text = travels_as_text(&column.data_type);
+            columns.push((
+                &column.name,
+                if as_text { cast(values, &DataType::Utf8)? } else { Arc::clone(values) },
+            ));
+        }
+        RecordBatch::try_from_iter(columns)
+    }
+
+    /// Moves idle partitions on, so that they hold no window open.
+    fn follow(&mut self, wall_ns: i64, load: &mut Load) -> Result<(), Fault> {
+        let source = &self.input.source;
+        for partition in self.own.values_mut() {
+            let is_silent = source.idle_after.is_some_and(|idle| partition.heard_at.elapsed() >= idle);
+            partition.pace.is_idle = is_silent && partition.is_at_end;
+        }
+        if !self.own.values().any(|partition| partition.pace.is_idle) {
+            self.is_dormant = false;
+            return Ok(());
+        }
+        if self.own.len() < self.all.len() && self.looked_at.elapsed() >= LOOK_AROUND {
+            let commits =
+                self.glance.commits(&source.kafka.topic, &Vec::from_iter(self.all.keys().copied()))?;
+            self.all.extend(commits.iter().map(|(&id, commit)| (id, pace_of(commit))));
+            self.looked_at = Instant::now();
+        }
+        self.all.extend(self.own.iter().map(|(&id, partition)| (id, partition.pace)));
+        let all = Vec::from_iter(self.all.values().copied());
+        let was_dormant = std::mem::replace(&mut self.is_dormant, all.iter().all(|pace| pace.is_idle));
+        if was_dormant && !self.is_dormant {
+            // A shipper that comes back writes to every partition; the first must not rush the rest.
+            for partition in self.own.values_mut() {
+                (partition.heard_at, partition.pace.is_idle) = (Instant::now(), false);
+            }
+        }
+        let mark_ns = idle_mark(&all, wall_ns - self.delay_ns(), self.relay.route.longest_slide_ns);
+        for (&id, Partition { pace, .. }) in &mut self.own {
+            if pace.is_idle && pace.mark_ns < mark_ns {
+                load.marks_before.insert(id, if pace.mark_ns == 0 { mark_ns } else { pace.mark_ns });
+                pace.mark_ns = mark_ns;
+            }
+        }
+        Ok(())
+    }
+
+    fn send(&self, transaction: &Transaction, load: &Load, tick_ns: Option<i64>) -> Result<(), Fault> {
+        for (&id, Partition { pace, .. }) in &self.own {
+            // A new job finds where to begin by searching the keys.
+            let key = pace.highest_ns.to_string();
+            let send = |payload: &[u8]| transaction.send(&self.input.topic, id, &key, payload);
+            let signal = |kind: Kind, time_ns: i64, mark_ns: i64| {
+                send(
+                    format!(r#"{{"{KIND}":{},"{TIME}":{time_ns},"{MARK}":{mark_ns}}}"#, kind as i64)
+                        .as_bytes(),
+                )
+            };
+            if let Some((encoded, count)) = load.rows.get(&id) {
+                (0..*count).try_for_each(|row| send(encoded.record(row)))?;
+            }
+            if let Some(&before_ns) = load.marks_before.get(&id) {
+                match beats(before_ns, pace.mark_ns, self.relay.route.beat_ns) {
+                    Some(mut beats) => {
+                        beats.try_for_each(|time_ns| signal(Kind::Beat, time_ns, before_ns))?
+                    }
+                    None => tracing::warn!(
+                        topic = self.input.source.kafka.topic,
+                        from = format_time(before_ns),
+                        to = format_time(pace.mark_ns),
+                        "event time jumps too far to bridge, so Arroyo's sliding windows may miss the next rows"
+                    ),
+                }
+            }
+            if let Some(tick_ns) = tick_ns.filter(|_| pace.mark_ns > 0) {
+                signal(Kind::Tick, tick_ns, pace.mark_ns)?;
+            }
+        }
+        self.dead_letters.send(transaction, &load.letters)
+    }
+}
+
+impl Lane for Intake<'_> {
+    fn resume(&mut self, _member: &mut Member, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, Fault> {
+        let topic = &self.input.source.kafka.topic;
+        let commits = self.settled.commits(topic, partitions)?;
+        let extents = self.glance.extents(topic)?;
+        if self.settled.require(&self.input.topic)?.len() < extents.len() {
+            return Err(Fault::Transient(format!("`{topic}` has new partitions; run `weir deploy` again")));
+        }
+        self.all = extents.keys().map(|&id| (id, Pace::default())).collect();
+        self.own.clear();
+        for (&id, extent) in extents.iter().filter(|(id, _)| partitions.contains(id)) {
+            let commit =
+                commits.get(&id).cloned().unwrap_or(Commit { offset: extent.start, note: String::new() });
+            let next_offset = self.relay.start(topic, id, commit.offset, extent)?;
+            let pace = Pace { is_idle: false, ..pace_of(&commit) };
+            self.own.insert(id, Partition { next_offset, pace, is_at_end: false, heard_at: Instant::now() });
+        }
+        self.moved_at = Instant::now();
+        Ok(self.own.iter().map(|(&id, partition)| (id, partition.next_offset)).collect())
+    }
+
+    fn step(&mut self, member: &mut Member) -> Result<(), Fault> {
+        let polled = member.poll(LINGER, MAX_RECORDS)?;
+        if member.has_changed() {
+            return Ok(());
+        }
+        let (started, wall_ns, mut load) = (Instant::now(), SystemWall.now_ns(), Load::default());
+        for (id, partition) in &mut self.own {
+            partition.is_at_end = polled.at_end.get(id).copied().unwrap_or(partition.is_at_end);
+        }
+        polled.batches.values().try_for_each(|batch| self.admit(batch, wall_ns, &mut load))?;
+        self.follow(wall_ns, &mut load)?;
+        if !load.marks_before.is_empty() {
+            self.moved_at = started;
+        }
+        // Arroyo takes the lowest watermark of each batch it reads, so the last one needs repeating.
+        let interval = if self.moved_at.elapsed() < QUIET_TICK { BUSY_TICK } else { QUIET_TICK };
+        let is_tick_due = self.ticked_at.elapsed() >= interval;
+        if is_tick_due {
+            self.ticked_at = started;
+        } else if polled.batches.is_empty() && load.marks_before.is_empty() {
+            return Ok(());
+        }
+        let mut commits = BTreeMap::new();
+        for (&id, partition) in &self.own {
+            let note = serde_json::to_string(&partition.pace).map_err(internal)?;
+            commits.insert(id, Commit { offset: partition.next_offset, note });
+        }
+        let tick_ns = is_tick_due.then(|| tick_time(wall_ns));
+        member.commit(&commits, |transaction| self.send(transaction, &load, tick_ns))?;
+        let table = &self.input.source.table.name;
+        self.relay.note_write(table, started);
+        let mut stats = self.relay.monitor.stats();
+        *stats.records.entry(table.clone()).or_default() += load.counts;
+        for (&id, Partition { pace, .. }) in &self.own {
+            let shown = stats.partitions.entry((table.clone(), id)).or_default();
+            (shown.watermark_ns, shown.idle) = (Some(pace.mark_ns).filter(|&mark| mark > 0), pace.is_idle);
+        }
+        stats.clock_ns = stats.partitions.values().filter_map(|partition| partition.watermark_ns).min();
+        Ok(())
+    }
+}
+
+fn pace_of(commit: &Commit) -> Pace {
+    serde_json::from_str(&commit.note).unwrap_or_default()
+}

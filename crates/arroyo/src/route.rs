@@ -1,0 +1,152 @@
+//! The topics between the relay and Arroyo, and their records. Both sides derive them from the file.
+
+use datafusion::arrow::datatypes::DataType;
+use sha2::{Digest, Sha256};
+use weir_connectors::kafka::Cluster;
+use weir_connectors::{SinkSpec, SourceSpec, Tables};
+use weir_plan::{Pipeline, Place, PlanError, Table, Timing};
+
+/// Begins the name of everything that is added to the user's tables, views and columns.
+pub(crate) const RESERVED: &str = "weir_";
+/// The [`Kind`] of an input record.
+pub(crate) const KIND: &str = "weir_kind";
+/// An input record's event time. For a result, the last nanosecond of its window.
+pub(crate) const TIME: &str = "weir_time";
+/// The watermark of an input record's partition.
+pub(crate) const MARK: &str = "weir_mark";
+/// Which `INSERT` a result comes from.
+pub(crate) const INSERT: &str = "weir_insert";
+
+pub(crate) const MILLISECOND_NS: i64 = 1_000_000;
+const LONGEST_BEAT_NS: i64 = 60_000 * MILLISECOND_NS;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kind {
+    /// One of the user's records.
+    Row = 0,
+    /// Passes through every sliding window. Arroyo's loses rows if it ever runs empty.
+    Beat = 1,
+    /// Carries only the watermark. Arroyo's never moves in a partition without records.
+    Tick = 2,
+}
+
+/// The way of one pipeline's records to Arroyo and back.
+pub struct Route {
+    pub(crate) pipeline: String,
+    /// What Arroyo calls the pipeline.
+    pub(crate) job: String,
+    pub(crate) topic_prefix: String,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) outputs: Vec<Output>,
+    /// Where the job notes how far its windows have closed, on the first source's cluster.
+    pub(crate) progress_topic: String,
+    /// The event time between two beats.
+    pub(crate) beat_ns: i64,
+    pub(crate) longest_slide_ns: i64,
+    pub(crate) longest_width_ns: i64,
+}
+
+pub(crate) struct Input {
+    pub source: SourceSpec,
+    pub topic: String,
+}
+
+pub(crate) struct Output {
+    pub table: Table,
+    pub sink: SinkSpec,
+    pub cluster: Cluster,
+    pub topic: String,
+    /// False if any of its rows come straight from records.
+    pub is_windowed: bool,
+}
+
+impl Route {
+    pub fn new(
+        name: &str,
+        topic_prefix: &str,
+        pipeline: &Pipeline,
+        tables: &Tables,
+    ) -> Result<Self, PlanError> {
+        let Some(home) = tables.sources.first().map(|source| &source.kafka.cluster) else {
+            return Err(PlanError::new(
+                Place { line: 1, column: 1 },
+                "on Arroyo, a pipeline must read a topic",
+            ));
+        };
+        let hops = || pipeline.windows().map(|(_, window)| window.hop);
+        let overlaps = hops().map(|hop| hop.width_ns - hop.slide_ns).filter(|&overlap| overlap > 0);
+        let beat_ns = overlaps.fold(LONGEST_BEAT_NS, i64::min) / MILLISECOND_NS * MILLISECOND_NS;
+        let longest_width_ns = hops().map(|hop| hop.width_ns).max().unwrap_or(0);
+        let stem = format!("{topic_prefix}weir.{}", topic_word(name));
+        // A topic is named after the shape of its records, so no reader ever meets another shape.
+        let topic = |role: &str, table: &Table, more: String| {
+            let columns = table.columns.iter().map(|column| format!("{} {}", column.name, column.data_type));
+            let shape = [name.to_owned(), table.name.clone(), more].into_iter().chain(columns);
+            format!("{stem}.{role}.{}.{}", topic_word(&table.name), &digest(shape)[..8])
+        };
+        let outputs = pipeline.sinks.iter().zip(&tables.sinks).map(|(sink, spec)| Output {
+            table: sink.table.clone(),
+            sink: spec.clone(),
+            cluster: if let SinkSpec::Kafka(options) = spec { &options.cluster } else { home }.clone(),
+            topic: topic("out", &sink.table, String::new()),
+            is_windowed: !sink
+                .inputs
+                .iter()
+                .any(|&node| matches!(pipeline.nodes[node].timing, Timing::Stream { .. })),
+        });
+        let outputs: Vec<Output> = outputs.collect();
+        let are_windowed = outputs.iter().all(|output| output.is_windowed);
+        let inputs = tables.sources.iter().map(|source| {
+            let time = source.table.event_time.map_or("", |time| &source.table.columns[time.column].name);
+            let origin = source.kafka.topic.strip_prefix(topic_prefix).unwrap_or(&source.kafka.topic);
+            let more = format!("{origin} {time} {beat_ns} {longest_width_ns} {are_windowed}");
+            Input { source: source.clone(), topic: topic("in", &source.table, more) }
+        });
+        Ok(Self {
+            pipeline: name.to_owned(),
+            job: format!("weir-{topic_prefix}{name}"),
+            topic_prefix: topic_prefix.to_owned(),
+            inputs: inputs.collect(),
+            outputs,
+            progress_topic: format!("{stem}.progress"),
+            beat_ns,
+            longest_slide_ns: hops().map(|hop| hop.slide_ns).max().unwrap_or(0),
+            longest_width_ns,
+        })
+    }
+
+    pub(crate) fn home(&self) -> &Cluster {
+        self.inputs[0].cluster()
+    }
+}
+
+impl Input {
+    pub fn cluster(&self) -> &Cluster {
+        &self.source.kafka.cluster
+    }
+
+    pub fn arroyo_group(&self) -> String {
+        format!("weir-arroyo-{}", self.topic)
+    }
+}
+
+/// The consumer group of the relays that fill or empty a topic.
+pub(crate) fn relay_group(topic: &str) -> String {
+    format!("weir-relay-{topic}")
+}
+
+/// JSON has no NaN, and its readers round long numbers.
+pub(crate) fn travels_as_text(data_type: &DataType) -> bool {
+    data_type.is_floating() || matches!(data_type, DataType::Decimal128(..))
+}
+
+pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let hash = parts
+        .into_iter()
+        .fold(Sha256::new(), |hash, part| hash.chain_update(part.as_ref()).chain_update([0]));
+    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn topic_word(name: &str) -> String {
+    name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).take(64).collect()
+}

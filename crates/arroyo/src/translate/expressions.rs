@@ -1,0 +1,161 @@
+//! Checks the expressions of one `SELECT`, and respells those that Arroyo reads differently.
+
+use std::ops::ControlFlow;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, TrimWhereField,
+    Value, ValueWithSpan, VisitMut, VisitorMut,
+};
+use weir_plan::{Place, PlanError, folded};
+
+use super::queries::Views;
+use super::spelling::{expression, literal, spelled_type};
+use super::{Argument, Udf, check_name};
+
+/// The built-in functions of Arroyo 0.15.
+const FUNCTIONS: &str = include_str!("functions.txt");
+
+struct Respeller<'a, 'b> {
+    views: &'a mut Views<'b>,
+    /// The condition that tells rows from beats, where beats reach the aggregates.
+    is_row: Option<&'a Expr>,
+}
+
+impl Views<'_> {
+    /// `part` must hold no query.
+    pub(super) fn respell(
+        &mut self,
+        part: &mut impl VisitMut,
+        is_row: Option<&Expr>,
+    ) -> Result<(), PlanError> {
+        part.visit(&mut Respeller { views: self, is_row }).break_value().map_or(Ok(()), Err)
+    }
+}
+
+impl VisitorMut for Respeller<'_, '_> {
+    type Break = PlanError;
+
+    fn pre_visit_query(&mut self, _query: &mut Query) -> ControlFlow<PlanError> {
+        ControlFlow::Break(PlanError::new(self.views.place, "on Arroyo, a subquery belongs in FROM"))
+    }
+
+    /// sqlparser's printer takes a quote after a quote or a backslash to be escaped already,
+    /// which would let a setting's value close its string.
+    fn post_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<PlanError> {
+        if let Value::SingleQuotedString(text) = &value.value {
+            value.value = Value::Placeholder(literal(text));
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {
+        self.respell(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
+    }
+}
+
+impl Respeller<'_, '_> {
+    fn respell(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
+        let place = self.views.place;
+        match expr {
+            Expr::Identifier(name) => check_name(&folded(name), name.span.start.into())?,
+            Expr::Function(call) => self.call(call)?,
+            // Arroyo cannot plan the keyword form.
+            Expr::Trim { expr: text, trim_where, trim_what, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    _ => "btrim",
+                };
+                let characters =
+                    trim_what.as_deref().or(trim_characters.as_ref().and_then(|all| all.first()));
+                let given = Vec::from_iter([&**text].into_iter().chain(characters).cloned());
+                let mut call = expression(&format!("{name}()"), place)?;
+                if let Expr::Function(Function { args: FunctionArguments::List(list), .. }) = &mut call {
+                    list.args = given
+                        .into_iter()
+                        .map(|value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value)))
+                        .collect();
+                }
+                *expr = call;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, call: &mut Function) -> Result<(), PlanError> {
+        let Some(ident) = call.name.0.last().and_then(|part| part.as_ident()) else { return Ok(()) };
+        let (name, place) = (folded(ident), Place::from(ident.span.start));
+        match self.views.udfs.iter().find(|udf| udf.name == name) {
+            Some(udf) => {
+                self.views.called.insert(name);
+                check_types(udf, place)?;
+                if udf.is_aggregate { self.guard(call, &udf.arguments, place) } else { Ok(()) }
+            }
+            None if FUNCTIONS.split_whitespace().any(|known| known == name) => Ok(()),
+            None => Err(PlanError::new(place, format!("Arroyo 0.15 has no function `{name}`"))
+                .with_help("write it with other functions, or as a UDF".to_owned())),
+        }
+    }
+
+    /// A null in a `Vec` of plain numbers ends Arroyo's job. Rows with one are left out, as the
+    /// embedded engine does, and beats give a 1.
+    fn guard(&self, call: &mut Function, arguments: &[Argument], place: Place) -> Result<(), PlanError> {
+        let FunctionArguments::List(list) = &mut call.args else { return Ok(()) };
+        let mut conditions = Vec::new();
+        for (given, argument) in list.args.iter_mut().zip(arguments) {
+            let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = given else { continue };
+            if argument.takes_null || is_constant(value) {
+                continue;
+            }
+            if let Some(is_row) = self.is_row {
+                let number = spelled_type(&argument.data_type).unwrap_or("BIGINT".to_owned());
+                let mut choice =
+                    expression(&format!("CASE WHEN {is_row} THEN 0 ELSE CAST(1 AS {number}) END"), place)?;
+                if let Expr::Case { conditions, .. } = &mut choice {
+                    conditions[0].result = value.clone();
+                }
+                *value = choice;
+            }
+            conditions.push(Expr::IsNotNull(Box::new(nested(value.clone()))));
+        }
+        let own = call.filter.take().map(|filter| nested(*filter));
+        let all =
+            conditions.into_iter().chain(own).reduce(|left, right| joined(left, BinaryOperator::And, right));
+        call.filter = all.map(Box::new);
+        Ok(())
+    }
+}
+
+fn check_types(udf: &Udf, place: Place) -> Result<(), PlanError> {
+    let types = || udf.arguments.iter().map(|argument| &argument.data_type);
+    let problem =
+        if types().chain([&udf.result]).any(|of| matches!(of, DataType::Boolean | DataType::Timestamp(..))) {
+            "flags and times must be passed as integers"
+        } else if udf.is_aggregate && !types().all(DataType::is_numeric) {
+            "an aggregate takes only numbers"
+        } else if udf.arguments.is_empty() {
+            "a function takes at least one argument"
+        } else {
+            return Ok(());
+        };
+    Err(PlanError::new(place, format!("Arroyo cannot run {}: {problem}", udf.path.display())))
+}
+
+fn is_constant(value: &Expr) -> bool {
+    match value {
+        Expr::Value(value) => value.value != Value::Null,
+        Expr::Cast { expr, .. } | Expr::Nested(expr) | Expr::UnaryOp { expr, .. } => is_constant(expr),
+        Expr::BinaryOp { left, right, .. } => is_constant(left) && is_constant(right),
+        _ => false,
+    }
+}
+
+pub(super) fn nested(expr: Expr) -> Expr {
+    Expr::Nested(Box::new(expr))
+}
+
+pub(super) fn joined(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
+}

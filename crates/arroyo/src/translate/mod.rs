@@ -1,0 +1,149 @@
+//! A pipeline's SQL as Arroyo is to run it. Does no I/O.
+
+mod distinct;
+mod expressions;
+mod keep_alive;
+mod queries;
+mod spelling;
+mod tables;
+
+use std::path::PathBuf;
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::sql::sqlparser::ast::{Ident, Query};
+use weir_plan::{Pipeline, Place, PlanError, Settings, Written, folded, statements};
+
+use self::queries::Views;
+use self::spelling::{identifier, sql_type};
+pub(crate) use self::tables::{Secrets, Target};
+use crate::route::{RESERVED, Route, TIME, travels_as_text};
+
+#[derive(Clone)]
+pub struct Udf {
+    pub name: String,
+    pub path: PathBuf,
+    pub source: String,
+    pub is_aggregate: bool,
+    pub arguments: Vec<Argument>,
+    pub result: DataType,
+}
+
+#[derive(Clone)]
+pub struct Argument {
+    pub data_type: DataType,
+    pub takes_null: bool,
+}
+
+pub struct Translation {
+    pub route: Route,
+    /// Those that the queries call. Generated columns are computed by the relay.
+    pub udfs: Vec<Udf>,
+    /// The setting `kafka_password`.
+    password: String,
+    views: Vec<Statement>,
+    inserts: Vec<Insert>,
+}
+
+/// A statement for Arroyo, and the one in the user's file that it stems from.
+#[derive(Clone)]
+pub(crate) struct Statement {
+    pub sql: String,
+    pub place: Place,
+}
+
+struct Insert {
+    /// An index into the route's outputs.
+    output: usize,
+    /// Holds `columns` and the time.
+    view: String,
+    columns: Vec<String>,
+    place: Place,
+}
+
+impl Translation {
+    /// Fails at the first thing that Arroyo would refuse or get wrong.
+    pub fn new(
+        sql: &str,
+        settings: &Settings,
+        pipeline: &Pipeline,
+        route: Route,
+        udfs: &[Udf],
+    ) -> Result<Self, PlanError> {
+        distinct::check(pipeline)?;
+        let tables = route.inputs.iter().map(|input| &input.source.table);
+        for table in tables.chain(route.outputs.iter().map(|output| &output.table)) {
+            for column in &table.columns {
+                check_name(&column.name, column.place)?;
+                sql_type(column)?;
+            }
+        }
+        let (mut views, mut inserts) = (Views::new(udfs), Vec::new());
+        for (index, input) in route.inputs.iter().enumerate() {
+            views.add_source(&input.source.table, tables::beating_source(index));
+        }
+        for statement in statements(sql, settings)? {
+            match statement {
+                Written::Table { name, .. } => check_name(&folded(&name), name.span.start.into())?,
+                Written::View { name, columns, query } => {
+                    check_name(&folded(&name), name.span.start.into())?;
+                    views.place = name.span.start.into();
+                    views.declare(folded(&name), *query, columns.iter().map(folded).collect());
+                }
+                Written::Insert { table, columns, query } => {
+                    views.place = table.span.start.into();
+                    inserts.push(insert(&mut views, &route, &table, &columns, *query)?);
+                }
+            }
+        }
+        let translation = Self {
+            udfs: udfs.iter().filter(|udf| views.called.contains(&udf.name)).cloned().collect(),
+            password: settings.get("kafka_password").map(weir_plan::Value::text).unwrap_or_default(),
+            views: views.statements,
+            inserts,
+            route,
+        };
+        translation.sql(1, None).map(|_| translation)
+    }
+}
+
+fn insert(
+    views: &mut Views,
+    route: &Route,
+    table: &Ident,
+    listed: &[Ident],
+    query: Query,
+) -> Result<Insert, PlanError> {
+    let place = views.place;
+    let Some(output) = route.outputs.iter().position(|output| output.table.name == folded(table)) else {
+        return Err(PlanError::new(place, format!("on Arroyo, `{table}` must be a view or a sink")));
+    };
+    let table = &route.outputs[output].table;
+    let columns: Vec<String> = match listed {
+        [] => table.columns.iter().map(|column| column.name.clone()).collect(),
+        listed => listed.iter().map(folded).collect(),
+    };
+    let (result, view) = (views.fresh_name("result"), views.fresh_name("rows"));
+    let given = views.define(&result, query, &[])?;
+    let mut items = Vec::new();
+    for (given, name) in given.iter().zip(&columns) {
+        let (given, column) = (identifier(given), table.columns.iter().find(|column| column.name == *name));
+        let value = match column {
+            Some(column) if travels_as_text(&column.data_type) => {
+                format!("CAST(CAST({given} AS {}) AS TEXT)", sql_type(column)?)
+            }
+            Some(column) if column.data_type.is_string() => format!("CAST({given} AS TEXT)"),
+            _ => given,
+        };
+        items.push(format!("{value} AS {}", identifier(name)));
+    }
+    items.push(format!("CAST(row_time() AS BIGINT) AS {TIME}"));
+    views.add_statement(&view, &format!("SELECT {} FROM {result}", items.join(", ")));
+    Ok(Insert { output, view, columns, place })
+}
+
+fn check_name(name: &str, place: Place) -> Result<(), PlanError> {
+    if name.starts_with(RESERVED) || name == "_timestamp" {
+        return Err(PlanError::new(place, format!("on Arroyo the name `{name}` is taken; choose another")));
+    }
+    Ok(())
+}

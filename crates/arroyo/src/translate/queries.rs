@@ -1,0 +1,308 @@
+//! Brings queries into the plain form that Arroyo plans reliably.
+//!
+//! Every `*` is written out, since Arroyo's would take in a hidden time column. `WITH` queries and
+//! unions in `FROM` become views of their own.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use datafusion::sql::sqlparser::ast::{
+    ExcludeSelectItem, Expr, GroupByExpr, Ident, ObjectName, Query, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, WildcardAdditionalOptions,
+};
+use weir_plan::{Place, PlanError, Table, folded};
+
+use super::spelling::{identifier, query, quoted};
+use super::{Statement, Udf, check_name};
+use crate::route::RESERVED;
+
+pub(super) struct Views<'a> {
+    pub udfs: &'a [Udf],
+    /// The UDFs met so far.
+    pub called: BTreeSet<String>,
+    pub statements: Vec<Statement>,
+    /// Of the statement being translated.
+    pub place: Place,
+    pub(super) relations: BTreeMap<String, Relation>,
+    /// Views are translated when first read, so one that feeds no sink is left out.
+    unread: BTreeMap<String, (Query, Vec<String>, Place)>,
+    /// The `WITH` queries in scope, innermost last, and their views.
+    scope: Vec<(String, String)>,
+    names_given: usize,
+}
+
+pub(super) struct Relation {
+    pub shape: Shape,
+    pub place: Place,
+    /// None for a source.
+    pub query: Option<Query>,
+    /// The view that gives the same rows with the beats among them, once there is one.
+    pub beating: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Shape {
+    pub columns: Vec<String>,
+    pub is_windowed: bool,
+}
+
+/// Something in `FROM`, and the name that qualifies its columns.
+type Joined = (Option<String>, Shape);
+
+impl<'a> Views<'a> {
+    pub fn new(udfs: &'a [Udf]) -> Self {
+        Self {
+            udfs,
+            called: BTreeSet::new(),
+            statements: Vec::new(),
+            place: Place { line: 1, column: 1 },
+            relations: BTreeMap::new(),
+            unread: BTreeMap::new(),
+            scope: Vec::new(),
+            names_given: 0,
+        }
+    }
+
+    pub fn add_source(&mut self, table: &Table, beating: String) {
+        let columns = table.columns.iter().map(|column| column.name.clone()).collect();
+        let shape = Shape { columns, is_windowed: false };
+        let source = Relation { shape, place: table.place, query: None, beating: Some(beating) };
+        self.relations.insert(table.name.clone(), source);
+    }
+
+    pub fn declare(&mut self, name: String, query: Query, columns: Vec<String>) {
+        self.unread.insert(name, (query, columns, self.place));
+    }
+
+    pub fn fresh_name(&mut self, kind: &str) -> String {
+        self.names_given += 1;
+        format!("{RESERVED}{kind}_{}", self.names_given)
+    }
+
+    pub fn add_statement(&mut self, view: &str, query: &str) {
+        let sql = format!("CREATE VIEW {} AS\n{query}", identifier(view));
+        self.statements.push(Statement { sql, place: self.place });
+    }
+
+    /// Returns the view's columns, which are `renamed` if that is not empty.
+    pub fn define(
+        &mut self,
+        name: &str,
+        mut body: Query,
+        renamed: &[String],
+    ) -> Result<Vec<String>, PlanError> {
+        let shape = self.query(&mut body)?;
+        self.add_view(name, body, shape, renamed)
+    }
+
+    fn add_view(
+        &mut self,
+        name: &str,
+        body: Query,
+        shape: Shape,
+        renamed: &[String],
+    ) -> Result<Vec<String>, PlanError> {
+        if !renamed.is_empty() {
+            let inner = self.fresh_name("view");
+            let given = self.add_view(&inner, body, shape.clone(), &[])?;
+            let items = given
+                .iter()
+                .zip(renamed)
+                .map(|(old, new)| format!("{} AS {}", identifier(old), identifier(new)));
+            let body =
+                query(&format!("SELECT {} FROM {inner}", Vec::from_iter(items).join(", ")), self.place)?;
+            return self.add_view(name, body, Shape { columns: renamed.to_vec(), ..shape }, &[]);
+        }
+        self.add_statement(name, &body.to_string());
+        let columns = shape.columns.clone();
+        self.relations
+            .insert(name.to_owned(), Relation { shape, place: self.place, query: Some(body), beating: None });
+        Ok(columns)
+    }
+
+    pub(super) fn refusal(&self, what: &str) -> PlanError {
+        PlanError::new(self.place, format!("{what} cannot be deployed to Arroyo"))
+    }
+
+    fn query(&mut self, query: &mut Query) -> Result<Shape, PlanError> {
+        if query.order_by.is_some() || query.limit_clause.is_some() || !query.pipe_operators.is_empty() {
+            return Err(self.refusal("a query with ORDER BY, LIMIT or |>"));
+        }
+        let outer = self.scope.len();
+        for with in query.with.take().into_iter().flat_map(|with| with.cte_tables) {
+            let view = self.fresh_name("with");
+            self.define(&view, *with.query, &column_list(&with.alias))?;
+            self.scope.push((folded(&with.alias.name), view));
+        }
+        let shape = self.set(&mut query.body);
+        self.scope.truncate(outer);
+        shape
+    }
+
+    fn set(&mut self, set: &mut SetExpr) -> Result<Shape, PlanError> {
+        match set {
+            SetExpr::Select(select) => self.select(select),
+            SetExpr::Query(query) => self.query(query),
+            SetExpr::SetOperation { left, right, .. } => {
+                let (left, right) = (self.set(left)?, self.set(right)?);
+                Ok(Shape { is_windowed: left.is_windowed || right.is_windowed, ..left })
+            }
+            _ => Err(self.refusal("a query without SELECT")),
+        }
+    }
+
+    fn select(&mut self, select: &mut Select) -> Result<Shape, PlanError> {
+        let mut from = Vec::new();
+        for tables in &mut select.from {
+            from.push(self.factor(&mut tables.relation)?);
+            for join in &mut tables.joins {
+                from.push(self.factor(&mut join.relation)?);
+                self.respell(&mut join.join_operator, None)?;
+            }
+        }
+        if from.is_empty() || select.qualify.is_some() {
+            return Err(self.refusal("a SELECT with QUALIFY or without FROM"));
+        }
+        let reads_windows = from.iter().any(|(_, shape)| shape.is_windowed);
+        let is_row = if reads_windows { None } else { self.row_condition(select)? };
+        self.respell(&mut select.selection, None)?;
+        self.respell(&mut select.group_by, None)?;
+        self.respell(&mut select.projection, is_row.as_ref())?;
+        self.respell(&mut select.having, is_row.as_ref())?;
+        self.respell(&mut select.named_window, is_row.as_ref())?;
+        let columns = self.name_columns(select, &from)?;
+        if is_row.is_some() {
+            self.keep_alive(select)?;
+        }
+        let is_grouped = !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        Ok(Shape { columns, is_windowed: reads_windows || is_grouped })
+    }
+
+    fn factor(&mut self, factor: &mut TableFactor) -> Result<Joined, PlanError> {
+        match factor {
+            TableFactor::Table { name, alias, args: None, .. }
+                if alias.as_ref().is_none_or(|alias| alias.columns.is_empty()) =>
+            {
+                let written = relation_name(name);
+                let view =
+                    self.scope.iter().rev().find(|(with, _)| *with == written).map(|(_, view)| view.clone());
+                let qualifier = alias.as_ref().map_or(written.clone(), |alias| folded(&alias.name));
+                let shape = self.shape_of(view.as_ref().unwrap_or(&written))?;
+                if let Some(view) = view {
+                    *factor = self.reference(&view, Some(&qualifier))?;
+                }
+                Ok((Some(qualifier), shape))
+            }
+            TableFactor::Derived { subquery, alias, lateral: false, .. } => {
+                let mut shape = self.query(subquery)?;
+                let qualifier = alias.as_ref().map(|alias| folded(&alias.name));
+                let renamed = alias.as_ref().map(column_list).unwrap_or_default();
+                if !renamed.is_empty() || !matches!(*subquery.body, SetExpr::Select(_)) {
+                    let view = self.fresh_name("from");
+                    shape.columns = self.add_view(&view, (**subquery).clone(), shape.clone(), &renamed)?;
+                    *factor = self.reference(&view, qualifier.as_deref())?;
+                }
+                Ok((qualifier, shape))
+            }
+            _ => Err(self.refusal("anything in FROM but tables, views and subqueries")),
+        }
+    }
+
+    fn shape_of(&mut self, name: &str) -> Result<Shape, PlanError> {
+        if let Some((query, columns, place)) = self.unread.remove(name) {
+            let reader = (std::mem::replace(&mut self.place, place), std::mem::take(&mut self.scope));
+            self.define(name, query, &columns)?;
+            (self.place, self.scope) = reader;
+        }
+        let shape = self.relations.get(name).map(|relation| relation.shape.clone());
+        shape.ok_or_else(|| {
+            self.refusal(&format!("a query that reads `{name}`, which is no Kafka source or view,"))
+        })
+    }
+
+    pub(super) fn reference(&self, view: &str, alias: Option<&str>) -> Result<TableFactor, PlanError> {
+        let alias = alias.map(|alias| format!(" AS {}", identifier(alias))).unwrap_or_default();
+        match *query(&format!("SELECT 1 FROM {}{alias}", identifier(view)), self.place)?.body {
+            SetExpr::Select(mut select) => Ok(select.from.remove(0).relation),
+            _ => Err(self.refusal("this query")),
+        }
+    }
+
+    /// Gives every column a name, and returns the names.
+    fn name_columns(&mut self, select: &mut Select, from: &[Joined]) -> Result<Vec<String>, PlanError> {
+        let mut items = Vec::new();
+        for item in std::mem::take(&mut select.projection) {
+            match item {
+                SelectItem::Wildcard(options) => items.extend(self.expand(from, None, &options)?),
+                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
+                    items.extend(self.expand(from, Some(relation_name(&name)), &options)?);
+                }
+                SelectItem::UnnamedExpr(expr) => items.push((expr, None)),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    check_name(&folded(&alias), alias.span.start.into())?;
+                    items.push((expr, Some(alias)));
+                }
+                _ => return Err(self.refusal("this kind of SELECT list")),
+            }
+        }
+        let is_qualifier = |name: &Ident| from.iter().any(|(qualifier, _)| *qualifier == Some(folded(name)));
+        let mut names = Vec::new();
+        for (expr, alias) in items {
+            let own_name = match &expr {
+                Expr::Identifier(name) => Some(folded(name)),
+                Expr::CompoundIdentifier(parts) if parts.len() == 2 && is_qualifier(&parts[0]) => {
+                    Some(folded(&parts[1]))
+                }
+                _ => None,
+            };
+            let (name, item) = match (alias, own_name.filter(|name| !names.contains(name))) {
+                (Some(alias), _) => (folded(&alias), SelectItem::ExprWithAlias { expr, alias }),
+                (None, Some(name)) => (name, SelectItem::UnnamedExpr(expr)),
+                (None, None) => {
+                    let name = self.fresh_name("column");
+                    (name.clone(), SelectItem::ExprWithAlias { expr, alias: Ident::new(name) })
+                }
+            };
+            names.push(name);
+            select.projection.push(item);
+        }
+        Ok(names)
+    }
+
+    fn expand(
+        &self,
+        from: &[Joined],
+        only: Option<String>,
+        options: &WildcardAdditionalOptions,
+    ) -> Result<Vec<(Expr, Option<Ident>)>, PlanError> {
+        let place = options.wildcard_token.0.span.start;
+        let is_plain =
+            options.opt_ilike.is_none() && options.opt_replace.is_none() && options.opt_rename.is_none();
+        if !is_plain || only.is_none() && from.len() > 1 {
+            return Err(PlanError::new(place, "for Arroyo, list the columns that this `*` stands for"));
+        }
+        let mut left_out: Vec<String> = match &options.opt_exclude {
+            Some(ExcludeSelectItem::Single(name)) => vec![relation_name(name)],
+            Some(ExcludeSelectItem::Multiple(names)) => names.iter().map(relation_name).collect(),
+            None => Vec::new(),
+        };
+        if let Some(except) = &options.opt_except {
+            left_out
+                .extend([&except.first_element].into_iter().chain(&except.additional_elements).map(folded));
+        }
+        let chosen = from.iter().filter(|(qualifier, _)| only.is_none() || *qualifier == only);
+        let columns = chosen.flat_map(|(_, shape)| &shape.columns).filter(|name| !left_out.contains(name));
+        let column = |name: &String| match &only {
+            Some(qualifier) => Expr::CompoundIdentifier(vec![quoted(qualifier), quoted(name)]),
+            None => Expr::Identifier(quoted(name)),
+        };
+        Ok(columns.map(|name| (column(name), None)).collect())
+    }
+}
+
+pub(super) fn relation_name(name: &ObjectName) -> String {
+    name.0.last().and_then(|part| part.as_ident()).map(folded).unwrap_or_default()
+}
+
+fn column_list(alias: &TableAlias) -> Vec<String> {
+    alias.columns.iter().map(|column| folded(&column.name)).collect()
+}

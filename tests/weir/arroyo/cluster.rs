@@ -1,0 +1,169 @@
+//! Real Arroyo, real Kafka and the relay together give the embedded engine's rows.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::compose::command_of;
+use super::server::Arroyo;
+use super::{START_MS, counting, start_relay};
+use crate::live::jobs::{assert_redis, assert_topics_and_tables, lengthen_lifetimes};
+use crate::support::services::{Installation, variable};
+use crate::support::{
+    JOBS, assert_mentions, assert_same_rows, case, eventually, repository, time_ms, time_text,
+};
+
+/// A record that no rule counts, late enough to close every window that has a result.
+fn closing_record(table: &str) -> String {
+    match table {
+        "access_log" => r#"- - - [01/Jan/2026:00:01:00 +0000] "POST / HTTP/1.1" 200"#.to_owned(),
+        "logins" => json!({"ts": "2026-01-01T00:32:00Z", "user_id": "last", "ip": "-", "success": false}).to_string(),
+        "rewards" => json!({"ts": "2026-01-02T01:42:00Z", "tag": "", "op_id": "", "user_id": "", "amount": 0}).to_string(),
+        _ => json!({"ts": "2026-01-01T00:07:00Z", "exchange": "", "symbol": "", "trade_id": 0, "price": 0, "quantity": 0})
+            .to_string(),
+    }
+}
+
+fn await_count(weir: &Installation, table: &str, count: usize) {
+    eventually(&format!("{count} rows in the table {table}"), || {
+        let found = weir.select(&format!("SELECT count() AS n FROM {table}"))[0]["n"].as_u64();
+        (found >= Some(count as u64)).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs ARROYO_BIN"]
+fn the_four_jobs_give_the_embedded_engines_rows_though_workers_and_a_relay_are_killed() {
+    let (mut weir, arroyo) = (Installation::new(), Arroyo::start(&[]));
+    let expected = lengthen_lifetimes(&mut weir);
+    // The test's own pauses are no silence, but the last one is.
+    let idle = |micros: &str| format!("idle_micros = {micros}, type = 'source',");
+    JOBS.iter()
+        .for_each(|(job, ..)| weir.edit(&format!("pipelines/{job}.sql"), "type = 'source',", &idle("-1")));
+    weir.succeeds(&command_of("migrate"));
+    let relay = weir.start(&command_of("relay"));
+    let deploy = command_of("deploy").replace("http://arroyo:5115", &arroyo.url);
+    assert_eq!(weir.prints(&deploy).matches(": started").count(), 4);
+    let feed = |third: usize| {
+        for (_, table, file, _) in JOBS {
+            let text = case(file);
+            let lines = Vec::from_iter((0..4).cycle().zip(text.lines()));
+            weir.produce(table, lines.chunks(lines.len().div_ceil(3)).nth(third).unwrap().iter().copied());
+        }
+    };
+    feed(0);
+    let written = weir.await_rows("index_prices", 200).len();
+    // Long enough for a checkpoint, so that there is state to restore.
+    std::thread::sleep(Duration::from_secs(12));
+    feed(1);
+    weir.await_rows("index_prices", written + 200);
+    assert_eq!(arroyo.kill_workers(), 4);
+    drop(relay);
+    JOBS.iter()
+        .for_each(|(job, ..)| weir.edit(&format!("pipelines/{job}.sql"), &idle("-1"), &idle("5000000")));
+    feed(2);
+    // In one partition only: the other three have to be moved along.
+    JOBS.iter()
+        .for_each(|(_, table, ..)| weir.produce(table, [(1, "junk".to_owned()), (1, closing_record(table))]));
+    let _relays = [(); 2].map(|()| weir.start(&command_of("relay")));
+    for result in JOBS.iter().flat_map(|job| job.3) {
+        await_count(&weir, result, expected(result).len());
+    }
+    eventually("every job to have recovered", || {
+        arroyo
+            .list("/jobs")
+            .iter()
+            .all(|job| job["state"] == "Running" && job["run_id"].as_u64() > Some(1))
+            .then_some(())
+    });
+    std::thread::sleep(Duration::from_secs(5));
+    assert_topics_and_tables(&weir, &expected);
+    let keys = assert_redis(&mut weir.redis(), &expected);
+    assert_eq!(redis::cmd("DBSIZE").query(&mut weir.redis()), Ok(keys));
+    assert_eq!(weir.consume("dead_letters").len(), 4);
+    assert_eq!(weir.prints(&deploy).matches(": unchanged").count(), 4);
+}
+
+fn events(seconds: std::ops::Range<i64>) -> Vec<String> {
+    let event = |time_ms: i64| {
+        let weight = Some(time_ms % 7).filter(|&weight| weight > 0);
+        let name = format!("n{}", time_ms % 3);
+        json!({"ts": START_MS + time_ms, "name": name, "weight": weight, "price": "12345678901.00000001", "tags": [name]})
+    };
+    // Gaps longer than any window, and each event twice.
+    let times =
+        (seconds.start * 1000..seconds.end * 1000).step_by(125).filter(|time_ms| time_ms / 5000 % 3 != 1);
+    times.flat_map(|time_ms| [event(time_ms).to_string(), event(time_ms).to_string()]).collect()
+}
+
+fn backtest(weir: &Installation, file: &str, seconds: std::ops::Range<i64>, table: &str) -> Vec<Value> {
+    weir.write("events.jsonl", events(seconds).join("\n"));
+    weir.succeeds(&format!("run {file} --input events=events.jsonl --output expected"));
+    weir.rows(&format!("expected/{table}.jsonl"))
+}
+
+fn ending_within(rows: Vec<Value>, seconds: std::ops::RangeInclusive<i64>) -> Vec<Value> {
+    rows.into_iter()
+        .filter(|row| seconds.contains(&((time_ms(&row["window_end"]) - START_MS) / 1000)))
+        .collect()
+}
+
+#[test]
+#[ignore = "needs ARROYO_BIN"]
+fn a_changed_pipeline_takes_over_at_a_window_with_full_history() {
+    let (weir, arroyo) = (counting(), Arroyo::start(&[]));
+    let deploy =
+        format!("deploy counts.sql --arroyo {} --since {}", arroyo.url, time_text(START_MS + 12_000));
+    let feed = |seconds| weir.produce("events", events(seconds).into_iter().map(|event| (3, event)));
+    let mut expected = ending_within(backtest(&weir, "counts.sql", 0..90, "counts"), 13..=30);
+    feed(0..30);
+    let relay = start_relay(&weir, "counts.sql");
+    assert_mentions(&weir.succeeds(&deploy), &["started"]);
+    weir.await_rows("counts", expected.len());
+
+    // The relay stays as it is.
+    weir.edit("counts.sql", "weight > 0", "weight > 2");
+    expected.extend(ending_within(backtest(&weir, "counts.sql", 0..90, "counts"), 31..=60));
+    assert_mentions(&weir.succeeds(&deploy), &["replaced"]);
+    feed(30..60);
+    assert_same_rows("after a new filter", &weir.await_rows("counts", expected.len()), &expected);
+
+    // A longer window needs another input topic.
+    weir.edit("counts.sql", "'3 seconds'", "'4 seconds'");
+    expected.extend(ending_within(backtest(&weir, "counts.sql", 0..90, "counts"), 61..=90));
+    assert_mentions(&weir.succeeds(&deploy), &["replaced"]);
+    feed(60..90);
+    relay.stop();
+    let _relay = start_relay(&weir, "counts.sql");
+    assert_same_rows("after a new window", &weir.await_rows("counts", expected.len()), &expected);
+    await_count(&weir, "history", expected.len());
+    assert_same_rows("ClickHouse", &weir.select_like("SELECT * FROM history", &expected), &expected);
+    assert_eq!(arroyo.list("/pipelines").len(), 1);
+}
+
+#[test]
+#[ignore = "needs ARROYO_BIN"]
+fn rewritten_queries_give_the_same_rows_and_the_password_is_not_stored() {
+    let password = variable("WEIR_TEST_KAFKA_SASL_PASSWORD");
+    let (mut weir, arroyo) = (Installation::new(), Arroyo::start(&[("WEIR_KAFKA_PASSWORD", &password)]));
+    let (user, authority) = (variable("WEIR_TEST_KAFKA_SASL_USERNAME"), variable("WEIR_TEST_KAFKA_CA"));
+    weir.set("kafka_brokers", variable("WEIR_TEST_KAFKA_SASL_BROKERS"));
+    weir.set("kafka_password", &password);
+    weir.set(
+        "kafka_client_configs",
+        format!(
+            "security.protocol=SASL_SSL,sasl.mechanism=PLAIN,sasl.username={user},ssl.ca.location={authority}"
+        ),
+    );
+    weir.write("shapes.sql", std::fs::read(repository("tests/fixtures/arroyo/shapes.sql")).unwrap());
+    weir.succeeds("migrate shapes.sql");
+    weir.produce_lines("events", &events(0..30).join("\n"));
+    let _relay = start_relay(&weir, "shapes.sql");
+    weir.succeeds(&format!("deploy shapes.sql --arroyo {}", arroyo.url));
+    for table in ["sliding", "tumbling", "copies"] {
+        let all = backtest(&weir, "shapes.sql", 0..30, table);
+        let expected = if table == "copies" { all } else { ending_within(all, 0..=30) };
+        assert_same_rows(table, &weir.await_rows(table, expected.len()), &expected);
+    }
+    assert!(!Value::from(arroyo.list("/pipelines")).to_string().contains(&password));
+}

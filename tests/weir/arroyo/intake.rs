@@ -1,0 +1,106 @@
+//! The relay between a source topic and Arroyo's input topic.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use weir_connectors::kafka::{Cluster, Topics};
+
+use super::{START_MS, counting, inner_topic, start_relay};
+use crate::support::services::Installation;
+use crate::support::{assert_mentions, eventually, now_ms};
+
+const SECOND_NS: i64 = 1_000_000_000;
+const START_NS: i64 = START_MS * 1_000_000;
+
+struct InputTopic {
+    topics: Topics,
+    name: String,
+}
+
+impl InputTopic {
+    /// As `weir deploy` does.
+    fn create(weir: &Installation) -> Self {
+        let topics = Topics::new(&Cluster { brokers: weir.brokers.clone(), ..Cluster::default() }).unwrap();
+        let name = weir.topic(&inner_topic(weir, "in.events."));
+        topics.provide(&name, 4).unwrap();
+        Self { topics, name }
+    }
+
+    fn partitions(&self) -> BTreeMap<i32, Vec<Value>> {
+        let mut partitions = BTreeMap::<i32, Vec<Value>>::new();
+        for (partition, extent) in self.topics.extents(&self.name).unwrap() {
+            let records = partitions.entry(partition).or_default();
+            let read = self.topics.read(&self.name, partition, extent, |batch| {
+                records.extend(
+                    batch.payloads().map(|(_, bytes)| serde_json::from_slice::<Value>(bytes).unwrap()),
+                );
+                Ok(true)
+            });
+            read.unwrap();
+        }
+        partitions
+    }
+
+    fn await_mark(&self, mark_ns: i64) -> BTreeMap<i32, Vec<Value>> {
+        let is_there = |records: &Vec<Value>| records.last().is_some_and(|last| last["weir_mark"] == mark_ns);
+        eventually("every partition's watermark", || {
+            Some(self.partitions()).filter(|all| all.values().all(is_there))
+        })
+    }
+}
+
+fn of_kind(records: &[Value], kind: i64) -> impl Iterator<Item = &Value> {
+    records.iter().filter(move |record| record["weir_kind"] == kind)
+}
+
+#[test]
+fn records_are_respelled_bad_ones_set_aside_and_empty_partitions_kept_moving() {
+    let weir = counting();
+    let relay = start_relay(&weir, "counts.sql");
+    relay.await_log("run `weir deploy`");
+    let input = InputTopic::create(&weir);
+    let records = [
+        json!({"ts": START_MS + 500, "name": 7, "weight": "NaN"}).to_string(),
+        "not JSON".to_owned(),
+        json!({"ts": now_ms() + 86_400_000, "name": "tomorrow"}).to_string(),
+        json!({"ts": "2026-01-01T08:00:20.5+08:00", "name": "b", "weight": "1.5"}).to_string(),
+    ];
+    weir.produce("events", records.map(|record| (2, record)));
+    // On a quiet topic the slide of the newest row closes, and no other.
+    let partitions = input.await_mark(START_NS + 21 * SECOND_NS);
+    let rows =
+        Vec::from_iter(of_kind(&partitions[&2], 0).map(|row| json!([row["ts"], row["name"], row["weight"]])));
+    assert_eq!(
+        rows,
+        [json!([START_NS + SECOND_NS / 2, "7", "NaN"]), json!([START_NS + 41 * SECOND_NS / 2, "b", "1.5"])]
+    );
+    let beats = Vec::from_iter(of_kind(&partitions[&2], 1).map(|beat| beat["weir_time"].as_i64().unwrap()));
+    assert_eq!(beats, Vec::from_iter((0..=10).map(|beat| START_NS + 2 * beat * SECOND_NS)));
+    weir.produce("events", [(0, json!({"ts": START_MS, "name": "late"}).to_string())]);
+    let letters = Value::from(weir.await_rows("dead_letters", 3)).to_string();
+    assert_mentions(&letters, &["not JSON", "over an hour ahead", "behind its partition's watermark"]);
+    assert_mentions(&relay.stop(), &["5 read = 2 accepted + 1 late + 2 rejected"]);
+}
+
+#[test]
+fn relays_that_come_and_are_killed_pass_each_record_once_and_in_order() {
+    let weir = counting();
+    let input = InputTopic::create(&weir);
+    let mut relays = vec![start_relay(&weir, "counts.sql")];
+    for step in 0..60 {
+        let event = |id: i64| json!({"ts": START_MS + id * 10, "name": id}).to_string();
+        weir.produce("events", (step * 40..step * 40 + 40).map(|id| ((id % 4) as i32, event(id))));
+        std::thread::sleep(Duration::from_millis(100));
+        match step {
+            15 => relays.push(start_relay(&weir, "counts.sql")),
+            40 => relays[0] = start_relay(&weir, "counts.sql"),
+            _ => {}
+        }
+    }
+    for (partition, records) in input.await_mark(START_NS + 24 * SECOND_NS) {
+        let ids = of_kind(&records, 0).map(|row| row["name"].as_str().unwrap().parse::<i32>().unwrap());
+        assert_eq!(Vec::from_iter(ids), Vec::from_iter((partition..2400).step_by(4)));
+        assert!(records.iter().map(|record| record["weir_mark"].as_i64()).is_sorted());
+    }
+}

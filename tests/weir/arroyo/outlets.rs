@@ -1,0 +1,143 @@
+//! The relay between Arroyo's output topics and the real sinks. The tests write what Arroyo would.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rand::prelude::*;
+use serde_json::{Value, json};
+
+use super::{START_MS, counting, inner_topic, signal, start_relay};
+use crate::live::proxy::{Mischief, Proxy};
+use crate::support::services::Installation;
+use crate::support::{assert_mentions, assert_same_rows, eventually, time_text};
+
+fn result(second: i64, name: &str, total: f64) -> Value {
+    json!({"window_end": time_text(START_MS + second * 1000), "name": name, "total": total})
+}
+
+/// Arroyo's times have no zone.
+fn as_arroyo_writes(row: &Value) -> String {
+    let end = row["window_end"].as_str().unwrap().trim_end_matches(".000Z");
+    let time_ns = crate::support::time_ms(&row["window_end"]) * 1_000_000 - 1;
+    let total = row["total"].to_string();
+    json!({"window_end": end, "name": row["name"], "total": total, "weir_time": time_ns, "weir_insert": 0})
+        .to_string()
+}
+
+fn history(weir: &Installation, like: &[Value]) -> Vec<Value> {
+    eventually("the rows in ClickHouse", || {
+        Some(weir.select_like("SELECT * FROM history", like)).filter(|rows| rows.len() >= like.len())
+    })
+}
+
+#[test]
+fn kills_freezes_and_rebalances_lose_and_double_nothing() {
+    let weir = counting();
+    let topics = ["out.counts.", "out.history."].map(|part| inner_topic(&weir, part));
+    let mut relays = vec![start_relay(&weir, "counts.sql")];
+    relays[0].await_log("relaying");
+    let (mut random, mut expected) = (StdRng::seed_from_u64(6), Vec::<Value>::new());
+    for round in 0..9 {
+        for second in round * 10..round * 10 + 10 {
+            // After a failure Arroyo writes again what it wrote since its checkpoint.
+            let from = expected.len().saturating_sub(random.random_range(0..60));
+            expected
+                .extend((0..20).map(|name| result(second, &format!("n{name}"), 0.1 * f64::from(name + 1))));
+            let records =
+                || (from..expected.len()).map(|row| ((row % 4) as i32, as_arroyo_writes(&expected[row])));
+            topics.iter().for_each(|topic| weir.produce(topic, records()));
+            std::thread::sleep(Duration::from_millis(random.random_range(0..200)));
+        }
+        match round % 3 {
+            0 => relays.push(start_relay(&weir, "counts.sql")),
+            // Dropping it sends SIGKILL.
+            1 => relays[0] = start_relay(&weir, "counts.sql"),
+            _ => {
+                // Past its session, so that it wakes as the former owner of its partitions.
+                assert!(signal("STOP", relays[1].id()));
+                std::thread::sleep(Duration::from_secs(if round == 5 { 13 } else { 1 }));
+                assert!(signal("CONT", relays[1].id()));
+            }
+        }
+    }
+    // The last rows follow every repeat in their partitions.
+    weir.await_rows("counts", expected.len());
+    history(&weir, &expected);
+    relays.into_iter().for_each(|relay| drop(relay.stop()));
+    assert_same_rows("Kafka", &weir.consume("counts"), &expected);
+    assert_same_rows("ClickHouse", &history(&weir, &expected), &expected);
+    assert!(weir.consume_with_keys("counts").iter().all(|(key, row)| row["name"] == *key));
+}
+
+#[test]
+fn an_insert_whose_fate_is_unknown_is_repeated_with_the_same_rows() {
+    let mut weir = counting();
+    let (topic, direct) = (inner_topic(&weir, "out.history."), weir.clickhouse_url.clone());
+    let (proxy, url) = Proxy::before(&direct);
+    weir.set("clickhouse_url", url);
+    let busy =
+        || Mischief::Answer("HTTP/1.1 503 Service Unavailable\r\ncontent-length: 0\r\n\r\n".to_owned());
+    proxy
+        .inserts
+        .lock()
+        .unwrap()
+        .extend([Mischief::LoseTheReply].into_iter().chain((0..1000).map(|_| busy())));
+    let rows = Vec::from_iter((0..30).map(|second| result(second, "a", 1.5)));
+    let first = start_relay(&weir, "counts.sql");
+    first.await_log("relaying");
+    weir.produce(&topic, rows[..10].iter().map(|row| (0, as_arroyo_writes(row))));
+    history(&weir, &rows[..1]);
+    drop(first);
+    // The next relay finds more records than the last one had read.
+    weir.produce(&topic, rows[10..].iter().map(|row| (0, as_arroyo_writes(row))));
+    weir.set("clickhouse_url", direct);
+    let _second = start_relay(&weir, "counts.sql");
+    assert_same_rows("ClickHouse", &history(&weir, &rows), &rows);
+}
+
+#[test]
+fn a_sorted_set_is_whole_though_its_rows_come_in_pieces_and_across_a_restart() {
+    let weir = counting();
+    let topic = inner_topic(&weir, "out.top.");
+    let write = |rows: &[Value]| weir.produce(&topic, rows.iter().map(|row| (1, as_arroyo_writes(row))));
+    let await_top = |members: &[(&str, i64)]| {
+        let wanted: BTreeMap<String, i64> =
+            members.iter().map(|(name, score)| (name.to_string(), *score)).collect();
+        eventually(&format!("the set {wanted:?}"), || {
+            let held =
+                redis::cmd("ZRANGE").arg("top").arg(0).arg(-1).arg("WITHSCORES").query(&mut weir.redis());
+            (held == Ok(wanted.clone())).then_some(())
+        });
+    };
+    let relay = start_relay(&weir, "counts.sql");
+    relay.await_log("relaying");
+    write(&[result(1, "old", 9.0), result(2, "a", 1.0)]);
+    await_top(&[("a", 1)]);
+    write(&[result(2, "b", 2.0), result(1, "older", 9.0)]);
+    await_top(&[("a", 1), ("b", 2)]);
+    relay.stop();
+    let _relay = start_relay(&weir, "counts.sql");
+    write(&[result(2, "c", 3.0)]);
+    await_top(&[("a", 1), ("b", 2), ("c", 3)]);
+    write(&[result(3, "d", 4.0)]);
+    await_top(&[("d", 4)]);
+}
+
+#[test]
+fn a_result_that_the_sink_cannot_take_goes_to_dead_letters() {
+    let weir = counting();
+    let relay = start_relay(&weir, "counts.sql");
+    relay.await_log("relaying");
+    let (good, mut nameless) = (result(1, "a", 0.3), result(1, "", 1.5));
+    nameless["name"] = Value::Null;
+    // The same sum, added up in another order.
+    let rows = [nameless, good.clone(), result(1, "a", 0.1 + 0.2)].map(|row| as_arroyo_writes(&row));
+    weir.produce(
+        &inner_topic(&weir, "out.history."),
+        rows.iter().map(|row| (0, row.as_str())).chain([(0, "{")]),
+    );
+    let letters = Value::from(weir.await_rows("dead_letters", 2)).to_string();
+    assert_mentions(&letters, &["lost_result", "is not Nullable", "rejected"]);
+    assert_eq!(history(&weir, std::slice::from_ref(&good)), [good]);
+    assert_mentions(&relay.stop(), &["-> history: 1 rows"]);
+}

@@ -1,0 +1,96 @@
+//! The SQL that Arroyo is given. `REWRITE=1` rewrites the expected file.
+
+use super::COUNTS;
+use crate::support::{Project, assert_mentions, repository};
+
+fn project_with(from: &str, to: &str) -> Project {
+    let project = Project::new();
+    project.write("counts.sql", COUNTS).edit("counts.sql", from, to);
+    project
+}
+
+#[test]
+fn a_pipeline_translates_to_the_expected_sql() {
+    let fixture = |name| repository("tests/fixtures/arroyo").join(name);
+    let project = Project::new();
+    project.write("shapes.sql", std::fs::read(fixture("shapes.sql")).unwrap());
+    let sql = project.prints("deploy shapes.sql --dry-run --since 2026-01-01T00:00:00Z");
+    if std::env::var_os("REWRITE").is_some() {
+        std::fs::write(fixture("shapes.arroyo.sql"), &sql).unwrap();
+    }
+    assert_eq!(sql, std::fs::read_to_string(fixture("shapes.arroyo.sql")).unwrap());
+}
+
+#[test]
+fn every_shipped_pipeline_is_portable_and_brings_only_the_udfs_it_calls() {
+    let project = Project::new();
+    let names = std::fs::read_dir(project.path("pipelines")).unwrap().map(|entry| entry.unwrap().file_name());
+    let files =
+        names.filter_map(|name| Some(format!("pipelines/{}.sql ", name.to_str()?.strip_suffix(".sql")?)));
+    let sql = project.prints(&format!("deploy {} --dry-run", files.collect::<String>()));
+    assert_mentions(
+        &sql,
+        &[
+            "-- risk_checks; UDFs: none",
+            "-- login_anomalies; UDFs: failures_before_success, ip_network, top_speed",
+        ],
+    );
+    for unknown_to_arroyo in ["${", "'clickhouse'", "'redis'", "raw_string", "GENERATED"] {
+        assert!(!sql.contains(unknown_to_arroyo), "{unknown_to_arroyo}");
+    }
+    assert_eq!(sql.matches("hop(").count(), sql.matches("HAVING max(weir_beat) = 0").count());
+}
+
+#[test]
+fn a_setting_stays_one_string() {
+    let mut project = project_with("weight > 0", "name <> ${banned}");
+    project.set("banned", r"a\' OR ''=' --");
+    assert_mentions(&project.prints("deploy counts.sql --dry-run"), &[r"(name <> 'a\'' OR ''''='' --')"]);
+}
+
+#[test]
+fn secrets_are_not_printed() {
+    let mut project = Project::new();
+    project.set("kafka_password", "hunter2");
+    project.set(
+        "kafka_client_configs",
+        "security.protocol=SASL_SSL,sasl.mechanism=PLAIN,sasl.username=weir,ssl.key.password=hunter3",
+    );
+    project.set("redis_url", "redis://:hunter4@127.0.0.1:6379");
+    project.set("clickhouse_url", "http://weir:hunter5@127.0.0.1:8123");
+    let printed = project.succeeds("deploy pipelines/hot_keys.sql --dry-run");
+    assert_mentions(
+        &printed,
+        &["'auth.password' = '{{ WEIR_KAFKA_PASSWORD }}'", "ssl.key.password=<hidden>"],
+    );
+    assert!(!printed.contains("hunter"), "{printed}");
+    let refusal = project.fails("deploy pipelines/hot_keys.sql --arroyo http://weir:hunter6@127.0.0.1:1");
+    assert!(refusal.contains("WEIR_ARROYO_TOKEN") && !refusal.contains("hunter"), "{refusal}");
+}
+
+#[test]
+fn what_is_not_portable_is_refused_with_its_line() {
+    for (from, to, message, line) in [
+        ("trim(name)", "name || CAST(regexp_instr(name, 'a') AS TEXT)", "has no function `regexp_instr`", 13),
+        ("window_end, name, total", "window_end, 'all' AS name, total", "but do not show it", 17),
+        ("weight DOUBLE,", "weight DOUBLE, weir_time BIGINT,", "the name `weir_time` is taken", 3),
+        ("weight DOUBLE,", "weight DOUBLE, k BYTEA METADATA FROM 'key',", "cannot pass through Arroyo", 3),
+        ("GROUP BY 1, 2", "GROUP BY ALL", "does not list its keys", 10),
+    ] {
+        let refusal = project_with(from, to).fails("deploy counts.sql --dry-run");
+        assert_mentions(&refusal, &[message, &format!("counts.sql:{line}:"), "^"]);
+    }
+}
+
+#[test]
+fn a_udf_with_a_type_that_arroyo_lacks_is_refused() {
+    let project = project_with("weight > 0", "is_short(name)");
+    project.write(
+        "udfs/is_short.rs",
+        "use arroyo_udf_plugin::udf;\n#[udf]\nfn is_short(name: &str) -> bool { name.len() < 3 }",
+    );
+    assert_mentions(
+        &project.fails("deploy counts.sql --dry-run"),
+        &["udfs/is_short.rs", "as integers", "counts.sql:14:"],
+    );
+}
