@@ -5,6 +5,7 @@ CREATE OR REPLACE VIEW login_alerts_view AS SELECT * FROM login_alerts FINAL;
 CREATE OR REPLACE VIEW risk_alerts_view AS SELECT * FROM risk_alerts FINAL;
 CREATE OR REPLACE VIEW index_prices_view AS SELECT * FROM index_prices FINAL;
 CREATE OR REPLACE VIEW candles_view AS SELECT * FROM candles FINAL;
+CREATE OR REPLACE VIEW reviews_view AS SELECT * FROM reviews FINAL;
 
 CREATE OR REPLACE VIEW alerts_view AS
 SELECT * FROM login_alerts_view UNION ALL SELECT * FROM risk_alerts_view;

@@ -7,6 +7,7 @@ mod init;
 mod migrate;
 mod relay;
 mod run;
+mod serve;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -14,6 +15,7 @@ pub enum Command {
     Init(init::Args),
     Run(run::Args),
     Migrate(migrate::Args),
+    Serve(serve::Args),
     Generate(generate::Args),
     Deploy(deploy::Args),
     Relay(relay::Args),
@@ -26,6 +28,7 @@ impl Command {
             Self::Init(args) => args.run(),
             Self::Run(args) => args.run(),
             Self::Migrate(args) => args.run(),
+            Self::Serve(args) => args.run(),
             Self::Generate(args) => args.run(),
             Self::Deploy(args) => args.run(),
             Self::Relay(args) => args.run(),

@@ -6,4 +6,5 @@ mod commands;
 mod engine;
 mod live;
 mod refusals;
+mod serve;
 mod support;

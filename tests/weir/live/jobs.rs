@@ -95,7 +95,7 @@ pub fn assert_topics_and_tables(weir: &Installation, expected: &dyn Fn(&str) -> 
     }
 }
 
-fn run_cases(weir: &Installation) -> String {
+pub fn run_cases(weir: &Installation) -> String {
     weir.succeeds("migrate");
     JOBS.iter().for_each(|(_, topic, file, _)| weir.produce_lines(topic, &case(file)));
     weir.succeeds(&format!("run {ALL_JOBS} --until-caught-up"))

@@ -1,8 +1,11 @@
 //! Connects to Redis, finding out by itself whether it is a cluster.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use redis::cluster::{ClusterClient, ClusterConnection, cluster_pipe};
+use redis::cluster_routing::Slot;
 use redis::{
     Client, Cmd, ConnectionInfo, ErrorKind, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult,
     Value,
@@ -11,6 +14,7 @@ use weir_engine::Fault;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+const SLOTS: usize = 16_384;
 
 /// One or more nodes of a server or cluster. Not `Debug`: it may hold a password.
 #[derive(Clone)]
@@ -36,6 +40,35 @@ impl Address {
         let expected =
             "a Redis address is written redis://[user:password@]host:port[/database], or rediss:// for TLS";
         Ok(Self { nodes: nodes.map_err(|_| expected)? })
+    }
+
+    pub fn nodes(&self) -> &[ConnectionInfo] {
+        &self.nodes
+    }
+
+    /// Names a key of some `kind` that lies in the cluster slot of `key`, so that one script can
+    /// touch both.
+    pub fn key_beside(kind: &str, key: &str) -> String {
+        static TAGS: LazyLock<HashMap<Slot, u32>> = LazyLock::new(|| {
+            let (mut tags, mut tag) = (HashMap::new(), 0_u32);
+            while tags.len() < SLOTS {
+                tags.entry(Slot::for_key(tag.to_string())).or_insert(tag);
+                tag += 1;
+            }
+            tags
+        });
+        if key.contains('}') {
+            // The key would end its own hash tag early, so a number with its slot stands in.
+            format!("{kind}:{{{}}}:{key}", TAGS[&Slot::for_key(key)])
+        } else {
+            format!("{kind}:{{{key}}}")
+        }
+    }
+
+    /// Holds a time in epoch milliseconds. Sinks no longer write rows to `key` whose `window_end`
+    /// is at or before it.
+    pub fn lift_marker(key: &str) -> String {
+        Self::key_beside("lifted:v1", key)
     }
 
     pub(super) fn with_login(mut self, username: Option<String>, password: Option<String>) -> Self {
@@ -73,8 +106,7 @@ impl Address {
         single.set_read_timeout(Some(REPLY_TIMEOUT))?;
         single.set_write_timeout(Some(REPLY_TIMEOUT))?;
         // HELLO needs no permission, unlike INFO.
-        let hello: std::collections::HashMap<String, Value> =
-            redis::cmd("HELLO").arg(2).query(&mut single)?;
+        let hello: HashMap<String, Value> = redis::cmd("HELLO").arg(2).query(&mut single)?;
         let says = |field: &str| {
             hello.get(field).and_then(|value| String::from_redis_value_ref(value).ok()).unwrap_or_default()
         };

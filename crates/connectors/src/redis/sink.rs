@@ -11,7 +11,7 @@ use redis::Cmd;
 use weir_engine::{Fault, Output, Screen, Sink};
 
 use super::options::{KeyPart, SinkOptions, Target};
-use super::server::Connection;
+use super::server::{Address, Connection};
 use crate::format::cell_text;
 
 const WRITE: &str = include_str!("write.lua");
@@ -31,10 +31,18 @@ struct RedisSink {
 }
 
 /// What one key is to hold.
-#[derive(Default)]
 struct Write {
     expiry_ms: i64,
+    /// Compared with the key's lift marker. None if the rows cannot be lifted.
+    window_end_ms: Option<i64>,
     rows: Vec<usize>,
+}
+
+impl Write {
+    /// Whether `other` is needless, whatever has been lifted.
+    fn covers(&self, other: &Self) -> bool {
+        self.expiry_ms >= other.expiry_ms && self.window_end_ms >= other.window_end_ms
+    }
 }
 
 impl Sink for RedisSink {
@@ -58,7 +66,11 @@ impl RedisSink {
         let (options, now_ms) = (&self.options, Utc::now().timestamp_millis());
         let times =
             options.expiry_column.map(|column| rows.column(column).as_primitive::<TimestampNanosecondType>());
-        let mut writes: BTreeMap<String, Write> = BTreeMap::new();
+        let window_ends = rows
+            .column_by_name("window_end")
+            .and_then(|column| column.as_primitive_opt::<TimestampNanosecondType>())
+            .filter(|_| times.is_some() && matches!(options.target, Target::String));
+        let mut writes: BTreeMap<String, Vec<Write>> = BTreeMap::new();
         for row in 0..rows.num_rows() {
             let expiry_ms = match times {
                 Some(times) => times.value(row) / 1_000_000 + options.ttl_ms.unwrap_or(0),
@@ -67,20 +79,28 @@ impl RedisSink {
             if times.is_some() && expiry_ms < now_ms - CLOCK_MARGIN_MS {
                 continue;
             }
-            let write = writes.entry(options.key_of(rows, row)).or_default();
-            let replaces = match options.target {
-                _ if expiry_ms < write.expiry_ms => continue,
-                Target::String => true,
-                Target::SortedSet { .. } => expiry_ms > write.expiry_ms,
-                Target::Hash { .. } => false,
-            };
-            if replaces {
-                write.rows.clear();
+            let window_end_ms =
+                window_ends.filter(|ends| ends.is_valid(row)).map(|ends| ends.value(row) / 1_000_000);
+            let new = Write { expiry_ms, window_end_ms, rows: vec![row] };
+            let kept = writes.entry(options.key_of(rows, row)).or_default();
+            match (options.target, kept.first_mut()) {
+                // A newer row that expires sooner is sent too, in case the older one was lifted.
+                (Target::String, _) | (_, None) => {
+                    kept.retain(|old| !new.covers(old));
+                    if !kept.iter().any(|old| old.covers(&new)) {
+                        kept.push(new);
+                    }
+                }
+                (_, Some(old)) if expiry_ms < old.expiry_ms => {}
+                (Target::SortedSet { .. }, Some(old)) if expiry_ms > old.expiry_ms => *old = new,
+                (_, Some(old)) => {
+                    old.expiry_ms = expiry_ms;
+                    old.rows.push(row);
+                }
             }
-            write.expiry_ms = expiry_ms;
-            write.rows.push(row);
         }
-        writes.into_iter().collect()
+        let writes = writes.into_iter();
+        writes.flat_map(|(key, kept)| kept.into_iter().map(move |write| (key.clone(), write))).collect()
     }
 
     fn script(&self, rows: &RecordBatch, writes: &[(String, Write)]) -> Result<Cmd, Fault> {
@@ -96,12 +116,16 @@ impl RedisSink {
             cell_text(chosen.column(column), row)
         });
         let mut script = redis::cmd("EVAL");
-        script.arg(WRITE).arg(writes.len());
-        script.arg(writes.iter().map(|(key, _)| key).collect::<Vec<_>>());
+        let keys = writes.iter().flat_map(|(key, write)| {
+            [key.clone()].into_iter().chain(write.window_end_ms.map(|_| Address::lift_marker(key)))
+        });
+        let keys: Vec<String> = keys.collect();
+        script.arg(WRITE).arg(keys.len()).arg(keys);
         script.arg(command).arg(self.options.expiry_column.is_some());
         let mut next = 0;
         for (_, write) in writes {
-            script.arg(write.expiry_ms).arg(write.rows.len() * arguments_per_row);
+            let window_end = write.window_end_ms.map(|time_ms| time_ms.to_string()).unwrap_or_default();
+            script.arg(write.expiry_ms).arg(window_end).arg(write.rows.len() * arguments_per_row);
             for row in next..next + write.rows.len() {
                 match self.options.target {
                     Target::String => script.arg(encoded.record(row)),

@@ -1,7 +1,10 @@
 //! `weir demo`.
 
+mod live;
+
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -30,12 +33,23 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
 
+    /// Keep the traffic coming and show the results in the console, until interrupted
+    #[arg(long, conflicts_with = "output")]
+    serve: bool,
+
+    /// Where the console listens
+    #[arg(long, value_name = "ADDR", requires = "serve", default_value = super::serve::DEFAULT_ADDRESS)]
+    listen: SocketAddr,
+
     #[command(flatten)]
     overrides: Overrides,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
+        if self.serve {
+            return live::run(&Project::shipped(&self.overrides)?, self.seed, self.listen);
+        }
         let scratch = tempfile::tempdir().context("cannot create a temporary folder")?;
         let folder = self.output.as_deref().unwrap_or(scratch.path());
         let pipelines = Project::shipped(&self.overrides)?.plan_all()?;

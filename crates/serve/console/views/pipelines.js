@@ -1,0 +1,68 @@
+// Whether the pipelines keep up.
+
+import { get, repeat } from "../api.js";
+import { badge, card, clock, count, el, empty, failure, loading, show } from "../dom.js";
+
+/**
+ * @typedef {{pipeline: string, phase: string, error: string | null, waiting_for: string[], lag: number,
+ *   watermark: string | null, read: number, dead_letters: number, state_bytes: number}} Health
+ */
+
+/** @param {AbortSignal} signal */
+export const pipelinesView = (signal) => [healthTiles(signal, true)];
+
+/** @param {AbortSignal} signal */
+export function healthTiles(signal, isDetailed = false) {
+  /** @param {Node} state */
+  const alone = (state) => el("div", { className: "card" }, state);
+  const element = el("div", {}, alone(loading()));
+  repeat(2000, signal, async () => {
+    try {
+      /** @type {{pipelines: Health[], unreachable: {url: string, error: string}[]}} */
+      const { pipelines, unreachable } = await get("pipelines");
+      const tiles = [
+        ...pipelines.map((health) => tile(health, isDetailed)),
+        ...unreachable.map(({ url, error }) =>
+          alone(
+            failure(
+              `No pipelines answer at ${url}`,
+              `Start “weir run”, or correct pipeline_urls. (${error})`,
+            ),
+          ),
+        ),
+      ];
+      const none = alone(empty("No pipelines to watch", "List their metrics addresses in pipeline_urls."));
+      show(element, tiles.length ? el("div", { className: "tiles" }, ...tiles) : none);
+    } catch (error) {
+      show(element, alone(failure("Pipeline health is unavailable", error)));
+    }
+  });
+  return element;
+}
+
+/** @param {Health} health @param {boolean} isDetailed */
+function tile(health, isDetailed) {
+  const { phase, watermark, waiting_for: waitingFor } = health;
+  const behindS = watermark && Math.max(0, Math.round((Date.now() - Date.parse(watermark)) / 1000));
+  const figures = [
+    ["Lag", count(health.lag)],
+    ["Watermark", watermark ? clock(watermark) : "none yet"],
+    ["Dead letters", count(health.dead_letters), health.dead_letters ? "warn" : ""],
+    ["Records read", count(health.read)],
+    ["Behind now", typeof behindS === "number" ? `${count(behindS)} s` : "–"],
+    ["State", `${(health.state_bytes / 2 ** 20).toFixed(1)} MiB`],
+  ]
+    .slice(0, isDetailed ? undefined : 3)
+    .map(([label, value, className = ""]) =>
+      el("div", {}, el("dt", {}, label), el("dd", { className }, value)),
+    );
+  const isWaiting = phase === "running" && waitingFor.length > 0;
+  const tone = phase === "failed" ? "bad" : phase === "running" && !isWaiting ? "good" : "warn";
+  const trouble = health.error ?? (isWaiting ? `Waiting for ${waitingFor.join(", ")}` : "");
+  return card(
+    health.pipeline,
+    [badge(isWaiting ? "waiting" : phase, tone)],
+    el("p", { className: `notice ${tone}` }, trouble),
+    el("dl", { className: "figures" }, ...figures),
+  );
+}

@@ -1,0 +1,35 @@
+//! What holds right now.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use serde_json::{Value, json};
+
+use super::input::Asked;
+use crate::App;
+use crate::error::Result;
+use crate::guard::MayRead;
+
+pub async fn hot_keys(MayRead(app): MayRead, Asked(fields): Asked) -> Result<Json<Value>> {
+    fields.finish()?;
+    Ok(Json(json!({"rows": app.store.hot_keys().await?})))
+}
+
+pub async fn prices(MayRead(app): MayRead, Asked(mut fields): Asked) -> Result<Json<Value>> {
+    let symbol = fields.take("symbol");
+    fields.finish()?;
+    Ok(Json(json!({"rows": app.store.prices(symbol.as_deref()).await?})))
+}
+
+pub async fn health() -> Json<Value> {
+    Json(json!({"status": "up"}))
+}
+
+/// Leaves ClickHouse out, since risk checks go on without it.
+pub async fn ready(State(app): State<Arc<App>>) -> Result<Json<Value>> {
+    if let Ok(redis) = app.store.redis() {
+        redis.run::<redis::Value>(&redis::cmd("PING")).await?;
+    }
+    Ok(Json(json!({"status": "ready"})))
+}

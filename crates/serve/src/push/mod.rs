@@ -1,0 +1,8 @@
+//! The WebSocket. Each topic is read and encoded once, however many clients follow it.
+
+mod channels;
+mod hub;
+mod socket;
+
+pub use hub::Hub;
+pub use socket::connect;

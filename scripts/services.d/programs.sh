@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Programs that tests start by themselves. Needs tools.sh, and the repository as the current folder.
+
+from_apt() { has apt-get && apt-get update -qq >&2 && apt-get install -qq -y "$@" >&2; }
+
+need_node_modules() {
+    node -e 'process.exit(+(parseInt(process.versions.node) < 20))' 2>/dev/null ||
+        from_conda node 'nodejs>=20' || missing "Node.js 20 or later"
+    [[ tests/browser/node_modules/.package-lock.json -nt tests/browser/package-lock.json ]] ||
+        npm ci --prefix tests/browser --no-audit --no-fund >&2
+}
+
+need_chromium() {
+    has chromium || has chromium-browser || from_apt chromium || die "Chromium is needed on the PATH"
+}
+
+need_prometheus() { has prometheus || from_conda prometheus prometheus || missing Prometheus; }
