@@ -66,11 +66,24 @@ export function table(rows, columns, isChosen = () => false) {
 }
 
 /**
- * Leaves equal content alone, so that a refresh takes away neither focus nor a selection.
+ * Changes only the nodes that differ, so that a refresh takes away no focus, selection or click.
  * @param {Element} parent @param {Node} content
  */
 export function show(parent, content) {
-  if (!parent.firstChild?.isEqualNode(content)) parent.replaceChildren(content);
+  patch(parent, [content]);
+}
+
+/** @param {Node} parent @param {Node[]} wanted */
+function patch(parent, wanted) {
+  const present = [...parent.childNodes];
+  for (const surplus of present.slice(wanted.length)) surplus.remove();
+  wanted.forEach((node, index) => {
+    const old = present[index];
+    if (!old) parent.appendChild(node);
+    else if (old.isEqualNode(node)) return;
+    else if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, [...node.childNodes]);
+    else old.replaceWith(node);
+  });
 }
 
 /** @param {string} ariaLabel @param {[value: string, label: string][]} choices */

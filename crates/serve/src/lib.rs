@@ -109,7 +109,11 @@ impl Server {
             }
             let listener = tokio::net::TcpListener::from_std(listener)?;
             let max_connections = app.config.max_connections;
-            listener::serve(listener, api::routes(app), max_connections, stopping.subscribe()).await;
+            let mut stop = stopping.subscribe();
+            if *stop.borrow() {
+                stop.mark_changed();
+            }
+            listener::serve(listener, api::routes(app), max_connections, stop).await;
             Ok(())
         });
         runtime.shutdown_background();

@@ -14,19 +14,16 @@ export function hotKeysView(signal, asked) {
 /** @param {AbortSignal} signal @param {number} most */
 export function hotKeysCard(signal, most) {
   const [body, time] = [el("div", {}, loading()), el("span", { className: "muted" })];
-  /** @type {Map<string, HTMLElement>} Kept between updates, or a click could fall between two links. */
-  let links = new Map();
   /** @param {string} key */
-  const link = (key) =>
-    links.get(key) ?? el("a", { href: `#hot-keys?${new URLSearchParams({ key })}` }, name(key));
+  const link = (key) => el("a", { href: `#hot-keys?${new URLSearchParams({ key })}` }, name(key));
   /** @param {HotKey[]} keys */
   const draw = (keys) => {
     const top = keys.sort((left, right) => left.rank - right.rank).slice(0, most);
     time.textContent = top.length ? `as of ${clock(top[0].window_end)}` : "";
     if (!top.length)
       return show(body, empty("No key is hot", "A key shows here once it reaches hot_min_hits."));
-    links = new Map(top.map(({ key }) => [key, link(key)]));
-    body.replaceChildren(
+    show(
+      body,
       table(top, [
         ["#", (row) => String(row.rank), "muted"],
         ["Key", (row) => link(row.key), "wide"],
