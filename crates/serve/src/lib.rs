@@ -24,7 +24,7 @@ pub use store::{Memory, Row};
 
 use guard::Guard;
 use push::Hub;
-use store::Store;
+use store::{Redis, Store};
 
 const MAX_QUERIES: usize = 32;
 const MAX_EXPORTS: usize = 4;
@@ -104,8 +104,9 @@ impl Server {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
         let outcome = runtime.block_on(async {
-            if let (Some(warming), Ok(redis)) = (&app.config.warming, app.store.redis()) {
-                tokio::spawn(warmer::run(warming.clone(), Arc::clone(redis)));
+            if let (Some(warming), Ok(_)) = (&app.config.warming, app.store.redis()) {
+                // On a connection of its own, so that no risk check queues behind a large copy.
+                tokio::spawn(warmer::run(warming.clone(), Redis::new(app.config.redis.clone())));
             }
             let listener = tokio::net::TcpListener::from_std(listener)?;
             let max_connections = app.config.max_connections;

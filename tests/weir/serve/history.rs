@@ -1,8 +1,8 @@
 //! Queries, paging and export.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{AWKWARD, Server, add_alerts, escaped};
+use super::{AWKWARD, Server, add_alerts, escaped, on_each_redis};
 use crate::live::jobs::{lengthen_lifetimes, run_cases};
 use crate::support::services::Installation;
 use crate::support::{assert_mentions, assert_same_rows, time_text};
@@ -72,6 +72,22 @@ fn queries_give_what_the_jobs_wrote() {
             let matches = |row: &Value| row.as_object().unwrap().keys().eq(columns.keys());
             assert!(server.rows(path).iter().all(matches), "{path}");
         }
+    }
+}
+
+#[test]
+fn live_prices_are_gathered_from_every_slot_and_lapsed_ones_left_out() {
+    for (weir, mut redis) in on_each_redis() {
+        weir.succeeds("migrate pipelines/index_prices.sql");
+        let insert = "INSERT INTO index_prices SELECT now64(3), concat({prefix:String}, toString(number)), 1, 1, 0 \
+                      FROM numbers(10)";
+        weir.database().execute(insert, &[("prefix", &weir.prefix)]).unwrap();
+        let symbols = Vec::from_iter((1..10).map(|number| format!("{}{number}", weir.prefix)));
+        let live = Vec::from_iter(symbols.iter().map(|symbol| json!({"symbol": symbol, "price": 2.5})));
+        for (symbol, row) in symbols.iter().zip(&live) {
+            redis::cmd("SET").arg(format!("index:{symbol}")).arg(row.to_string()).exec(&mut *redis).unwrap();
+        }
+        assert_eq!(Server::start(&weir).rows("/v1/prices/now"), live);
     }
 }
 

@@ -71,7 +71,7 @@ export function subjectCard(about, signal, onReview) {
   lift.onclick = () => decide("lift");
   repeat(3000, signal, refresh);
   const form = el("div", { className: "bar" }, reviewer, note, confirm, lift);
-  return card(`${about.subject_type} ${about.subject}`, [standing], form, notice, history);
+  return card(about.subject, [badge(about.subject_type), standing], form, notice, history);
 }
 
 /** @param {Alert[]} alerts @param {Review[]} reviews */

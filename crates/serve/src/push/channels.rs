@@ -37,6 +37,7 @@ pub enum Topic {
 
 /// How a channel is followed.
 pub struct Manner {
+    /// How often it is read.
     pub period: Duration,
     /// The columns that tell its rows apart.
     pub identity: &'static [&'static str],
@@ -49,10 +50,10 @@ pub struct Manner {
 impl Topic {
     pub fn manner(&self) -> Manner {
         let current = |identity| Manner {
-            period: Duration::from_millis(200),
+            period: Duration::from_millis(100),
             identity,
             reports_removals: true,
-            max_topics: 2000,
+            max_topics: 1000,
         };
         let history = |identity| Manner {
             period: Duration::from_secs(1),

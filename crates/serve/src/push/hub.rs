@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use axum::extract::ws::Utf8Bytes;
 use serde::Serialize;
@@ -16,6 +17,9 @@ use crate::store::{Row, Store, text_in};
 
 /// A client with this many messages unsent is dropped.
 const QUEUE_LENGTH: usize = 256;
+/// Changes that follow a message within this time go out as one.
+const MERGE_TIME: Duration = Duration::from_millis(200);
+const RETRY_TIME: Duration = Duration::from_secs(1);
 
 pub struct Hub {
     store: Arc<Store>,
@@ -116,7 +120,14 @@ impl Hub {
                 }
             }
             let rows = topic.read(&self.store).await;
-            lock(&feed).publish(&topic, rows);
+            let mut feed = lock(&feed);
+            let sent_before = feed.sequence;
+            feed.publish(&topic, rows);
+            if matches!(feed.latest, Some(Err(_))) {
+                ticks.reset_after(RETRY_TIME);
+            } else if feed.sequence != sent_before {
+                ticks.reset_after(ticks.period().max(MERGE_TIME));
+            }
         }
     }
 }

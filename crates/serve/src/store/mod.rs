@@ -22,7 +22,7 @@ use crate::time;
 pub type Row = serde_json::Map<String, Value>;
 
 pub enum Store {
-    Services { redis: Arc<Redis>, clickhouse: Arc<ClickHouse> },
+    Services { redis: Redis, clickhouse: Arc<ClickHouse> },
     Memory(Arc<Memory>),
 }
 
@@ -71,12 +71,12 @@ impl Restriction {
 impl Store {
     pub fn on_services(config: &Config) -> Self {
         Self::Services {
-            redis: Arc::new(Redis::new(config.redis.clone())),
+            redis: Redis::new(config.redis.clone()),
             clickhouse: Arc::new(ClickHouse::new(config.clickhouse.clone(), config.query_time)),
         }
     }
 
-    pub fn redis(&self) -> Result<&Arc<Redis>> {
+    pub fn redis(&self) -> Result<&Redis> {
         match self {
             Self::Services { redis, .. } => Ok(redis),
             Self::Memory(_) => Err(Refusal::unavailable("this needs Redis, which the demo runs without")),

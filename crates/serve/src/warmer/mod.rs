@@ -27,12 +27,12 @@ const REFRESH_AT: f64 = 0.5;
 
 struct Warmer {
     warming: Warming,
-    redis: Arc<Redis>,
+    redis: Redis,
     agent: Agent,
     faults: FaultLog,
 }
 
-pub async fn run(warming: Warming, redis: Arc<Redis>) {
+pub async fn run(warming: Warming, redis: Redis) {
     tracing::info!("warming hot keys from {}", warming.origin);
     let agent = crate::http::agent(FETCH_TIME);
     let warmer = Arc::new(Warmer { warming, redis, agent, faults: FaultLog::default() });
