@@ -6,9 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
-use weir_connectors::file::{FileSink, FileSource};
-use weir_engine::{Arrival, DEAD_LETTERS, Ending, Input, Job, Monitor, Output, Sink, SystemWall, Wiring};
-use weir_plan::suggestion;
+use weir_connectors::file::{FileLookup, FileSink, FileSource, expand};
+use weir_connectors::format::Format;
+use weir_connectors::{Feed, SinkSpec, Stdout};
+use weir_engine::{
+    Arrival, DEAD_LETTERS, Ending, Input, Job, LookupInput, Monitor, Output, Sink, SystemWall, Wiring,
+};
+use weir_plan::{Table, suggestion};
 
 use crate::project::Planned;
 use crate::supervisor::{Outcome, Resources, Task, supervise};
@@ -21,40 +25,53 @@ pub struct Inputs {
     total_bytes: Option<u64>,
 }
 
+/// `TABLE=PATH`, or a path alone.
+pub fn split_input(input: &str) -> (Option<&str>, &str) {
+    input
+        .split_once('=')
+        .filter(|(table, _)| !table.contains('/'))
+        .map_or((None, input), |(table, path)| (Some(table), path))
+}
+
 impl Inputs {
-    /// Takes `TABLE=PATH` pairs, and checks them against the sources of `pipelines`.
+    /// Takes `TABLE=PATH` pairs, and checks them against the tables that `pipelines` read.
     pub fn new(pairs: &[String], pipelines: &[Planned]) -> Result<Self> {
-        let sources: Vec<&str> = pipelines
-            .iter()
-            .flat_map(|planned| &planned.pipeline.sources)
-            .map(|source| source.table.name.as_str())
+        let sources = pipelines.iter().flat_map(|planned| &planned.tables.sources);
+        let lookups = pipelines.iter().flat_map(|planned| &planned.pipeline.lookups);
+        let tables: Vec<&str> = sources
+            .clone()
+            .map(|source| &source.table)
+            .chain(lookups)
+            .map(|table| table.name.as_str())
             .collect();
         let mut paths: BTreeMap<String, Vec<PathBuf>> = BTreeMap::new();
-        let mut table = sources.first().copied().filter(|first| sources.iter().all(|source| source == first));
-        for pair in pairs {
+        let mut table = tables.first().copied().filter(|first| tables.iter().all(|table| table == first));
+        for (name, path) in pairs.iter().map(|pair| split_input(pair)) {
             // A path alone continues the table before it, as when the shell expands a pattern.
-            let path =
-                match pair.split_once('=').filter(|(name, _)| !name.contains('/')) {
-                    Some((name, path)) => {
-                        let help = || suggestion(name, sources.iter().copied()).unwrap_or_default();
-                        table =
-                            Some(*sources.iter().find(|source| **source == name).with_context(|| {
-                                format!("--input {name}: no such table is read; {}", help())
-                            })?);
-                        path
-                    }
-                    None => pair,
-                };
+            if let Some(name) = name {
+                let help = || suggestion(name, tables.iter().copied()).unwrap_or_default();
+                table = Some(
+                    *tables
+                        .iter()
+                        .find(|table| **table == name)
+                        .with_context(|| format!("--input {name}: no such table is read; {}", help()))?,
+                );
+            }
             let table = table.with_context(|| {
-                format!("--input takes TABLE=PATH, with TABLE one of: {}", sources.join(", "))
+                format!("--input takes TABLE=PATH, with TABLE one of: {}", tables.join(", "))
             })?;
-            paths.entry(table.to_owned()).or_default().extend(weir_connectors::file::expand(path)?);
+            paths.entry(table.to_owned()).or_default().extend(expand(path)?);
+        }
+        for source in sources {
+            if let (Feed::File(path), false) = (&source.feed, paths.contains_key(&source.table.name)) {
+                paths.insert(source.table.name.clone(), expand(path)?);
+            }
         }
         let (mut total_bytes, mut stdin_readers) = (0, 0);
-        for source in &sources {
+        for table in &tables {
             for path in paths
-                .get(*source)
-                .with_context(|| format!("the table `{source}` needs a file: add --input {source}=PATH"))?
+                .get(*table)
+                .with_context(|| format!("the table `{table}` needs a file: add --input {table}=PATH"))?
             {
                 match path.as_os_str() == "-" {
                     true => stdin_readers += 1,
@@ -72,6 +89,35 @@ impl Inputs {
         })
     }
 
+    /// Like [`Self::new`], but a query need not read every table that it was given.
+    pub fn for_query(pairs: &[String], planned: &Planned) -> Result<Self> {
+        let tables =
+            planned.pipeline.sources.iter().map(|source| &source.table).chain(&planned.pipeline.lookups);
+        let is_read = |pair: &&String| {
+            split_input(pair).0.is_none_or(|name| tables.clone().any(|table| table.name == name))
+        };
+        Self::new(&Vec::from_iter(pairs.iter().filter(is_read).cloned()), std::slice::from_ref(planned))
+    }
+
+    fn files(&self, table: &Table, format: Format) -> FileSource {
+        FileSource::new(
+            self.paths.get(&table.name).cloned().unwrap_or_default(),
+            format.layout(table),
+            Arc::clone(&self.bytes_read),
+        )
+    }
+
+    /// Refuses an output that would replace one of the inputs.
+    fn create(&self, path: &Path, format: Format) -> Result<FileSink> {
+        let is_input = |output: PathBuf| {
+            self.paths.values().flatten().any(|input| input.canonicalize().is_ok_and(|input| input == output))
+        };
+        if path.canonicalize().is_ok_and(is_input) {
+            bail!("{} is an input and would be overwritten; write somewhere else", path.display());
+        }
+        Ok(FileSink::create(path, format)?)
+    }
+
     pub fn share_done(&self) -> Option<f64> {
         Some(
             self.bytes_read.load(Ordering::Relaxed) as f64
@@ -85,17 +131,24 @@ impl Inputs {
         planned: &'a Planned,
         arrival: Arrival,
         resources: &Resources,
-        mut sink_for: impl FnMut(&str) -> Result<Box<dyn Sink>>,
+        mut sink_for: impl FnMut(&str, &Arc<Monitor>) -> Result<Box<dyn Sink>>,
     ) -> Result<Task<'a>> {
-        let inputs = planned.tables.sources.iter().map(|source| {
-            let paths = self.paths.get(&source.table.name).cloned().unwrap_or_default();
-            let files = FileSource::new(paths, Arc::clone(&self.bytes_read));
-            Input { source: Box::new(files), decoder: source.format.decoder(&source.table), idle_after: None }
+        let inputs = planned.tables.sources.iter().map(|source| Input {
+            source: Box::new(self.files(&source.table, source.format)),
+            decoder: source.format.decoder(&source.table),
+            idle_after: None,
         });
-        let mut output = |table: &str| anyhow::Ok(Output { screen: None, sink: Some(sink_for(table)?) });
+        let lookups = planned.tables.lookups.iter().map(|spec| {
+            let lookup =
+                FileLookup::load(&mut self.files(&spec.table, Format::JSON), &spec.redis.key_column)?;
+            anyhow::Ok(LookupInput { lookup: Box::new(lookup), decoder: spec.format.decoder(&spec.table) })
+        });
         let monitor = Arc::<Monitor>::default();
+        let mut output =
+            |table: &str| anyhow::Ok(Output { screen: None, sink: Some(sink_for(table, &monitor)?) });
         let wiring = Wiring {
             inputs: inputs.collect(),
+            lookups: lookups.collect::<Result<_>>()?,
             outputs: planned
                 .pipeline
                 .sinks
@@ -147,18 +200,11 @@ pub fn run(
 ) -> Result<Vec<Outcome>> {
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut files: BTreeMap<String, FileSink> = BTreeMap::new();
-    let mut file_for = |table: &str| {
-        let path = folder.join(format!("{table}.jsonl"));
-        if path.canonicalize().is_ok_and(|output| {
-            inputs
-                .paths
-                .values()
-                .flatten()
-                .any(|input| input.canonicalize().is_ok_and(|input| input == output))
-        }) {
-            bail!("{} is an input and would be overwritten; choose another --output", path.display());
-        }
-        let file = files.get(table).cloned().map_or_else(|| FileSink::create(&path), Ok)?;
+    let mut file_for = |table: &str, _: &Arc<Monitor>| {
+        let file = files
+            .get(table)
+            .cloned()
+            .map_or_else(|| inputs.create(&folder.join(format!("{table}.jsonl")), Format::JSON), Ok)?;
         files.insert(table.to_owned(), file.clone());
         Ok(Box::new(file) as Box<dyn Sink>)
     };
@@ -177,4 +223,36 @@ pub fn run(
         }
     }
     Ok(outcomes)
+}
+
+/// Runs a pipeline whose own tables are files. Any dead letters go to `<pipeline>.dead_letters.jsonl`.
+pub fn run_on_own_files(planned: &Planned, arrival: Arrival, resources: &Resources) -> Result<Outcome> {
+    let inputs = Inputs::new(&[], std::slice::from_ref(planned))?;
+    let dead_letters =
+        inputs.create(Path::new(&format!("{}.{DEAD_LETTERS}.jsonl", planned.name)), Format::JSON)?;
+    let mut files = Vec::new();
+    let sink_for = |table: &str, _: &Arc<Monitor>| -> Result<Box<dyn Sink>> {
+        let position = planned.pipeline.sinks.iter().position(|sink| sink.table.name == table);
+        match position.map(|position| &planned.tables.sinks[position]) {
+            None => Ok(Box::new(dead_letters.clone())),
+            Some(SinkSpec::Stdout(format)) => Ok(Box::new(Stdout(*format))),
+            Some(SinkSpec::File(path, format)) => {
+                files.push(inputs.create(path, *format)?);
+                Ok(Box::new(files[files.len() - 1].clone()))
+            }
+            Some(_) => bail!(
+                "a file cannot feed `{table}` exactly once; load it into a topic, or backtest with --output"
+            ),
+        }
+    };
+    let outcome =
+        supervise(vec![inputs.task(planned, arrival, resources, sink_for)?], &|| inputs.share_done())?
+            .remove(0);
+    if outcome.stats.lost_results > 0
+        || outcome.stats.records.values().any(|counts| counts.late + counts.rejected > 0)
+    {
+        dead_letters.publish()?;
+    }
+    files.iter().filter(|_| outcome.ending.is_ok()).try_for_each(FileSink::publish)?;
+    Ok(outcome)
 }

@@ -1,10 +1,13 @@
 //! The `weir` command.
 
 mod backtest;
+mod cases;
+mod collector;
 mod commands;
 mod logging;
 mod metrics;
 mod project;
+mod query;
 mod settings;
 mod supervisor;
 mod udfs;

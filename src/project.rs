@@ -93,18 +93,20 @@ impl Project {
         Ok(planned)
     }
 
-    pub fn plan(&self, file: &TextFile, settings: &Settings) -> Result<Planned> {
+    /// The functions that `sql` may call.
+    pub fn udfs(&self, sql: &str) -> Result<Vec<Udf>> {
         let own =
             self.folder("udfs", "rs")?.into_iter().map(|file| UdfFile { path: file.path, source: file.text });
-        let udfs = udfs::available(&file.text, &own.collect::<Vec<_>>())?;
+        udfs::available(sql, &own.collect::<Vec<_>>())
+    }
+
+    pub fn plan(&self, file: &TextFile, settings: &Settings) -> Result<Planned> {
+        let (udfs, installation) = (self.udfs(&file.text)?, file.installation(settings)?);
         let name = file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let installation = Installation {
-            sql_writes_prefix: file.text.contains("${topic_prefix}"),
-            ..settings.installation()?
-        };
         let pipeline = weir_plan::plan(&file.text, &settings.0, &udfs::functions(&udfs))
             .map_err(|error| file.explain(&error))?;
         let tables = Tables::read(&name, &pipeline, &installation).map_err(|error| file.explain(&error))?;
+        weir_engine::validate(&pipeline).map_err(|error| file.explain(&error))?;
         Ok(Planned { name, file: file.clone(), pipeline, tables, udfs })
     }
 }
@@ -113,6 +115,13 @@ impl TextFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
         Ok(Self { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() })
+    }
+
+    pub fn installation(&self, settings: &Settings) -> Result<Installation> {
+        Ok(Installation {
+            sql_writes_prefix: self.text.contains("${topic_prefix}"),
+            ..settings.installation()?
+        })
     }
 
     pub fn explain(&self, error: &PlanError) -> anyhow::Error {

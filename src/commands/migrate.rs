@@ -5,9 +5,9 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use weir_connectors::SinkSpec;
 use weir_connectors::clickhouse::{self, Address, Script};
 use weir_connectors::kafka::{self, Cluster};
+use weir_connectors::{SinkSpec, SourceSpec};
 
 use crate::project::{Planned, Project};
 use crate::settings::Overrides;
@@ -68,7 +68,8 @@ fn create_topics(
             .tables
             .sources
             .iter()
-            .for_each(|source| want(&source.kafka.cluster, &source.kafka.topic, partitions));
+            .filter_map(SourceSpec::kafka)
+            .for_each(|source| want(&source.cluster, &source.topic, partitions));
         for sink in planned.tables.kafka_sinks() {
             want(&sink.cluster, &sink.topic, partitions);
             want(&sink.cluster, &commit_topic, 1);

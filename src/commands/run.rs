@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use weir_engine::{Arrival, Config, Directory, Ending, Job, Monitor, Recovery, SystemWall, Wiring};
 
 use crate::backtest::{self, Inputs};
@@ -35,11 +35,11 @@ pub struct Args {
     input: Vec<String>,
 
     /// Write each sink table to DIR/<table>.jsonl, and touch no service
-    #[arg(long, value_name = "DIR", requires = "input", help_heading = "Backtest")]
+    #[arg(long, value_name = "DIR", conflicts_with = "Live", help_heading = "Backtest")]
     output: Option<PathBuf>,
 
     /// Apply the live rules to the files, so that rows out of order can be late
-    #[arg(long, requires = "input", help_heading = "Backtest")]
+    #[arg(long, conflicts_with = "Live", help_heading = "Backtest")]
     as_stream: bool,
 
     #[command(flatten)]
@@ -82,18 +82,27 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let project = Project::open(&self.files, &self.overrides)?;
         let pipelines = project.plan_all()?;
+        let arrival = if self.as_stream { Arrival::RowByRow } else { Arrival::Complete };
+        let reads_topics = pipelines
+            .iter()
+            .flat_map(|planned| &planned.tables.sources)
+            .any(|source| source.kafka().is_some());
         let outcomes = match &self.output {
-            None => self.run_live(&project, &pipelines)?,
-            Some(folder) => {
-                let arrival = if self.as_stream { Arrival::RowByRow } else { Arrival::Complete };
-                backtest::run(
-                    &pipelines,
-                    &Inputs::new(&self.input, &pipelines)?,
-                    folder,
-                    arrival,
-                    &self.resources,
-                )?
+            Some(folder) => backtest::run(
+                &pipelines,
+                &Inputs::new(&self.input, &pipelines)?,
+                folder,
+                arrival,
+                &self.resources,
+            )?,
+            None if reads_topics && self.as_stream => {
+                bail!("--as-stream is for files; add --input and --output")
             }
+            None if reads_topics => self.run_live(&project, &pipelines)?,
+            None => pipelines
+                .iter()
+                .map(|planned| backtest::run_on_own_files(planned, arrival, &self.resources))
+                .collect::<Result<_>>()?,
         };
         outcomes.iter().for_each(Outcome::summarize);
         conclude(outcomes)
@@ -137,6 +146,7 @@ impl Args {
         };
         let wiring = Wiring {
             inputs: wires.inputs,
+            lookups: wires.lookups,
             outputs: wires.outputs,
             dead_letters: wires.dead_letters,
             couriers: wires.couriers,

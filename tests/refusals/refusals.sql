@@ -126,8 +126,8 @@ INSERT INTO s SELECT k, n FROM e; -- here
 CREATE TABLE s (n BIGINT, k TEXT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
 INSERT INTO s SELECT k, n FROM e; -- here
 
--- error: is BIGINT, but the query gives it `half`, a DOUBLE
-CREATE TABLE s (n BIGINT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+-- error: is TIMESTAMP, but the query gives it `half`, a DOUBLE
+CREATE TABLE s (n TIMESTAMP) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
 INSERT INTO s SELECT n / 2.0 AS half FROM e; -- here
 
 -- error: a list would double its rows
@@ -137,3 +137,26 @@ INSERT INTO s SELECT k, n FROM e;
 -- error: has no column `kk`
 CREATE TABLE s (k TEXT, n BIGINT) WITH (connector = 'redis', address = 'redis://r', format = 'json', target = 'string', 'target.key' = 'p:{kk}');
 INSERT INTO s SELECT k, n FROM e;
+
+-- error: unless both sides are grouped by the same
+INSERT INTO o SELECT a.k FROM e a JOIN e b ON a.k = b.k;
+
+-- error: SELECT tumble(INTERVAL '1 minute') AS window, key
+CREATE TABLE s (a INT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'debezium_json');
+
+-- error: cannot be grouped again
+INSERT INTO o SELECT window, sum(c) FROM (SELECT session(INTERVAL '1 minute') AS window, k, count(*) AS c FROM e GROUP BY 1, 2) GROUP BY 1;
+
+-- error: use `->>` to compare
+INSERT INTO o SELECT k FROM e WHERE k->'a' = 'b';
+
+-- error: can only be the right side of a JOIN
+CREATE TEMPORARY TABLE l (k TEXT METADATA FROM 'key') WITH (connector = 'redis');
+INSERT INTO o SELECT * FROM l; -- here
+
+-- error: nothing has been inserted into the memory table
+CREATE TABLE m (k TEXT);
+INSERT INTO o SELECT * FROM m; -- here
+
+-- error: must be between 0.0 and 1.0
+INSERT INTO o SELECT tumble(INTERVAL '1 minute') AS window, approx_percentile_cont(n, 99) FROM e GROUP BY 1;

@@ -282,6 +282,25 @@ fn mistakes_in_the_arguments_name_their_fix() {
 }
 
 #[test]
+fn state_past_the_memory_limit_goes_to_disk_and_changes_nothing() {
+    let project = Project::new();
+    let trades = project.prints("generate trades --output - --events 150000 --rate 100 --keys 3");
+    let mut lines: Vec<&str> = trades.lines().collect();
+    lines.shuffle(&mut StdRng::seed_from_u64(1));
+    let results = |options| {
+        backtest(&project, "index_prices", "trades", lines.join("\n"), options);
+        [project.rows("out/index_prices.jsonl"), project.rows("out/candles.jsonl")].concat()
+    };
+    assert_same_rows("spilled", &results("--memory-limit 10MiB --threads 1"), &results(""));
+    let mut without_room =
+        project.command("run pipelines/index_prices.sql --input input --output out --memory-limit 10MiB");
+    assert_mentions(
+        &crate::support::text_of(&without_room.env("TMPDIR", project.path("missing")).output().unwrap()),
+        &["Point TMPDIR"],
+    );
+}
+
+#[test]
 fn standard_input_is_a_file() {
     let project = Project::new();
     let mut child = project

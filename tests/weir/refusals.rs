@@ -9,8 +9,7 @@ fn each_is_refused_with_its_place_and_reason() {
     let (project, prelude) = (Project::new(), cases.next().unwrap());
     for case in cases {
         let (reason, sql) = case.split_once('\n').unwrap();
-        let error =
-            project.write("bad.sql", format!("{prelude}\n{sql}")).fails("run bad.sql --input - --output out");
+        let error = project.write("bad.sql", format!("{prelude}\n{sql}")).fails("check bad.sql");
         let line = prelude.split('\n').count()
             + sql.lines().position(|line| line.ends_with("-- here")).unwrap_or(0)
             + 1;
@@ -22,9 +21,7 @@ fn each_is_refused_with_its_place_and_reason() {
 fn absurd_sql_is_refused_quickly_and_without_a_crash() {
     let project = Project::new();
     let refusal = |expr: String| {
-        project
-            .write("bad.sql", format!("CREATE VIEW v AS SELECT {expr}"))
-            .fails("run bad.sql --input - --output out")
+        project.write("bad.sql", format!("CREATE VIEW v AS SELECT {expr}")).fails("check bad.sql")
     };
     assert_mentions(
         &refusal(format!("{}1{}", "(".repeat(5_000), ")".repeat(5_000))),

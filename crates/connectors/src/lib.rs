@@ -1,6 +1,8 @@
 //! Kafka, Redis, ClickHouse and files, and the formats of their records.
 
+mod avro;
 pub mod clickhouse;
+mod console;
 pub mod file;
 pub mod format;
 pub mod kafka;
@@ -8,4 +10,5 @@ pub mod redis;
 pub mod relay;
 mod tables;
 
-pub use tables::{Installation, SinkSpec, SourceSpec, Tables, Wires};
+pub use console::Stdout;
+pub use tables::{Feed, Installation, LookupSpec, SinkSpec, SourceSpec, Tables, Wires};

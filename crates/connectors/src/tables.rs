@@ -1,10 +1,13 @@
 //! Reads the options of a pipeline's tables, and connects them to their services.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use weir_engine::{Courier, DEAD_LETTERS, Fault, Input, Output};
+use weir_engine::{Courier, DEAD_LETTERS, Fault, Input, LookupInput, Output};
 use weir_plan::{Options, Pipeline, PlanError, Table};
 
+use crate::avro::{AvroDecoder, Registry};
+use crate::console::Stdout;
 use crate::format::Format;
 use crate::{clickhouse, kafka, redis};
 
@@ -24,6 +27,7 @@ pub struct Installation {
 #[derive(Clone)]
 pub struct Tables {
     pub sources: Vec<SourceSpec>,
+    pub lookups: Vec<LookupSpec>,
     pub sinks: Vec<SinkSpec>,
     /// Names this pipeline to Kafka.
     client_id: String,
@@ -33,9 +37,53 @@ pub struct Tables {
 #[derive(Clone)]
 pub struct SourceSpec {
     pub table: Table,
+    /// For an Avro table, the format of files that stand in for it.
     pub format: Format,
-    pub kafka: kafka::SourceOptions,
+    pub feed: Feed,
+    registry: Option<Registry>,
     pub idle_after: Option<Duration>,
+}
+
+#[derive(Clone)]
+pub enum Feed {
+    Kafka(kafka::SourceOptions),
+    /// A path or a pattern.
+    File(String),
+}
+
+#[derive(Clone)]
+pub struct LookupSpec {
+    pub table: Table,
+    pub format: Format,
+    pub redis: redis::LookupOptions,
+}
+
+impl SourceSpec {
+    pub fn kafka(&self) -> Option<&kafka::SourceOptions> {
+        if let Feed::Kafka(options) = &self.feed { Some(options) } else { None }
+    }
+
+    pub fn connect(&self, skip_gaps: bool) -> Result<Input, Fault> {
+        let options = self.kafka().ok_or_else(|| {
+            Fault::Permanent(format!("`{}` is a file, so the other tables need --input", self.table.name))
+        })?;
+        let json = self.format.decoder(&self.table);
+        Ok(Input {
+            source: Box::new(kafka::KafkaSource::connect(options, skip_gaps)?),
+            decoder: if let Some(registry) = &self.registry {
+                Box::new(AvroDecoder::new(registry.clone(), json))
+            } else {
+                json
+            },
+            idle_after: self.idle_after,
+        })
+    }
+}
+
+impl LookupSpec {
+    pub fn connect(&self) -> Result<LookupInput, Fault> {
+        Ok(LookupInput { lookup: self.redis.connect()?, decoder: self.format.decoder(&self.table) })
+    }
 }
 
 #[derive(Clone)]
@@ -43,11 +91,14 @@ pub enum SinkSpec {
     Kafka(kafka::SinkOptions),
     Redis(redis::SinkOptions),
     ClickHouse(clickhouse::SinkOptions),
+    File(PathBuf, Format),
+    Stdout(Format),
 }
 
 /// The parts of a job's wiring that reach services.
 pub struct Wires {
     pub inputs: Vec<Input>,
+    pub lookups: Vec<LookupInput>,
     pub outputs: Vec<Output>,
     pub dead_letters: Output,
     pub couriers: Vec<Box<dyn Courier>>,
@@ -58,6 +109,8 @@ enum Connector {
     Kafka,
     Redis,
     ClickHouse,
+    File,
+    Stdout,
 }
 
 impl Tables {
@@ -68,6 +121,7 @@ impl Tables {
         let sinks = pipeline.sinks.iter().map(|sink| read_sink(&sink.table, installation));
         Ok(Self {
             sources: sources.collect::<Result<_, _>>()?,
+            lookups: pipeline.lookups.iter().map(read_lookup).collect::<Result<_, _>>()?,
             sinks: sinks.collect::<Result<_, _>>()?,
             client_id,
             topic_prefix: installation.topic_prefix.clone(),
@@ -82,26 +136,36 @@ impl Tables {
         });
         let dead_letters = self
             .sources
-            .first()
-            .map(|source| kafka::SinkOptions::dead_letters(&source.kafka.cluster, &self.topic_prefix));
+            .iter()
+            .find_map(SourceSpec::kafka)
+            .map(|source| kafka::SinkOptions::dead_letters(&source.cluster, &self.topic_prefix));
         sinks.chain(dead_letters).collect()
+    }
+
+    /// Checks that every service answers and has the topics and tables. Changes nothing.
+    pub fn inspect(&self) -> Result<(), Fault> {
+        self.sources
+            .iter()
+            .filter_map(SourceSpec::kafka)
+            .try_for_each(|source| kafka::require_topic(&source.cluster, &source.topic))?;
+        self.kafka_sinks().iter().try_for_each(|sink| kafka::require_topic(&sink.cluster, &sink.topic))?;
+        self.lookups.iter().try_for_each(|lookup| lookup.connect().map(drop))?;
+        self.sinks.iter().try_for_each(|sink| match sink {
+            SinkSpec::Redis(options) => redis::connect_sink(options).map(drop),
+            SinkSpec::ClickHouse(options) => clickhouse::connect_sink(options).map(drop),
+            _ => Ok(()),
+        })
     }
 
     /// Checks that every service answers and has the topics and tables, then wires them up.
     pub fn connect(&self, skip_gaps: bool) -> Result<Wires, Fault> {
         let mut wires = Wires {
-            inputs: Vec::new(),
+            inputs: self.sources.iter().map(|source| source.connect(skip_gaps)).collect::<Result<_, _>>()?,
+            lookups: self.lookups.iter().map(LookupSpec::connect).collect::<Result<_, _>>()?,
             outputs: Vec::new(),
             dead_letters: Output::default(),
             couriers: Vec::new(),
         };
-        for source in &self.sources {
-            wires.inputs.push(Input {
-                source: Box::new(kafka::KafkaSource::connect(&source.kafka, skip_gaps)?),
-                decoder: source.format.decoder(&source.table),
-                idle_after: source.idle_after,
-            });
-        }
         // Kafka goes first: its transaction is what fences a second copy of the pipeline.
         let kafka = kafka::connect_sinks(self.kafka_sinks(), &self.client_id, &self.topic_prefix)?;
         let mut screens = kafka.screens;
@@ -110,6 +174,11 @@ impl Tables {
             wires.outputs.push(match sink {
                 SinkSpec::Kafka(options) => Output { screen: screens.remove(&options.table), sink: None },
                 SinkSpec::Redis(options) => redis::connect_sink(options)?,
+                SinkSpec::Stdout(format) => Output { screen: None, sink: Some(Box::new(Stdout(*format))) },
+                SinkSpec::File(path, _) => {
+                    let problem = "cannot follow a topic exactly once; write to a topic, or save rows with `weir query`";
+                    return Err(Fault::Permanent(format!("the file {} {problem}", path.display())));
+                }
                 SinkSpec::ClickHouse(options) => {
                     let (output, courier) = clickhouse::connect_sink(options)?;
                     wires.couriers.push(courier);
@@ -118,8 +187,10 @@ impl Tables {
             });
         }
         // Offsets go last, so that they never run ahead of a sink.
-        for source in &self.sources {
-            wires.couriers.push(Box::new(kafka::GroupOffsets::new(&source.table.name, &source.kafka)?));
+        for (table, options) in
+            self.sources.iter().filter_map(|source| Some((&source.table.name, source.kafka()?)))
+        {
+            wires.couriers.push(Box::new(kafka::GroupOffsets::new(table, options)?));
         }
         Ok(wires)
     }
@@ -127,10 +198,16 @@ impl Tables {
 
 fn read_source(table: &Table, client_id: &str, installation: &Installation) -> Result<SourceSpec, PlanError> {
     let mut options = table.options.clone();
-    if !matches!(connector(&mut options)?, Connector::Kafka) {
-        return Err(options
-            .error("connector", format!("`{}` is read from, and only Kafka can be a source", table.name)));
-    }
+    let feed = match connector(&mut options)? {
+        Connector::Kafka => Feed::Kafka(kafka::SourceOptions::read(&mut options, client_id, installation)?),
+        Connector::File => Feed::File(options.require("path")?),
+        _ => {
+            return Err(options.error(
+                "connector",
+                format!("`{}` is read from, and only Kafka or a file can be a source", table.name),
+            ));
+        }
+    };
     expect_role(&mut options, table, "source")?;
     if options.choice("bad_data", &[("drop", false), ("fail", true)])? == Some(true) {
         return Err(options
@@ -140,10 +217,24 @@ fn read_source(table: &Table, client_id: &str, installation: &Installation) -> R
         None => Some(DEFAULT_IDLE),
         Some(micros) => u64::try_from(micros).ok().filter(|&micros| micros > 0).map(Duration::from_micros),
     };
-    let format = Format::for_source(&mut options, table)?;
-    let kafka = kafka::SourceOptions::read(&mut options, client_id, installation)?;
+    Format::check_readable(table)?;
+    let registry = if matches!(feed, Feed::Kafka(_)) { Registry::read(&mut options)? } else { None };
+    let format = if registry.is_some() { Format::JSON } else { Format::read(&mut options, table)? };
     options.finish()?;
-    Ok(SourceSpec { table: table.clone(), format, kafka, idle_after })
+    Ok(SourceSpec { table: table.clone(), format, feed, registry, idle_after })
+}
+
+fn read_lookup(table: &Table) -> Result<LookupSpec, PlanError> {
+    let mut options = table.options.clone();
+    if !matches!(connector(&mut options)?, Connector::Redis) {
+        return Err(options.error("connector", "only Redis can be a lookup table"));
+    }
+    expect_role(&mut options, table, "lookup")?;
+    Format::check_readable(table)?;
+    let (format, redis) =
+        (Format::read(&mut options, table)?, redis::LookupOptions::read(&mut options, table)?);
+    options.finish()?;
+    Ok(LookupSpec { table: table.clone(), format, redis })
 }
 
 fn read_sink(table: &Table, installation: &Installation) -> Result<SinkSpec, PlanError> {
@@ -151,11 +242,19 @@ fn read_sink(table: &Table, installation: &Installation) -> Result<SinkSpec, Pla
     if table.name == DEAD_LETTERS || table.name.contains(['/', '\\']) {
         return Err(PlanError::new(table.place, format!("a sink cannot be called `{}`", table.name)));
     }
+    if table.name == weir_plan::QUERY_SINK {
+        return Ok(SinkSpec::Stdout(Format::JSON));
+    }
     let mut options = table.options.clone();
     let connector = connector(&mut options)?;
     expect_role(&mut options, table, "sink")?;
     let sink = match connector {
         Connector::Kafka => SinkSpec::Kafka(kafka::SinkOptions::read(&mut options, table, installation)?),
+        Connector::File => {
+            SinkSpec::File(options.require("path")?.into(), Format::read(&mut options, table)?)
+        }
+        Connector::Stdout if options.peek("format").is_none() => SinkSpec::Stdout(Format::JSON),
+        Connector::Stdout => SinkSpec::Stdout(Format::read(&mut options, table)?),
         Connector::Redis => SinkSpec::Redis(redis::SinkOptions::read(&mut options, table)?),
         Connector::ClickHouse => SinkSpec::ClickHouse(clickhouse::SinkOptions::read(&mut options, table)?),
     };
@@ -165,13 +264,18 @@ fn read_sink(table: &Table, installation: &Installation) -> Result<SinkSpec, Pla
 
 fn connector(options: &mut Options) -> Result<Connector, PlanError> {
     options.require("connector")?;
-    let known =
-        [("kafka", Connector::Kafka), ("redis", Connector::Redis), ("clickhouse", Connector::ClickHouse)];
+    let known = [
+        ("kafka", Connector::Kafka),
+        ("redis", Connector::Redis),
+        ("clickhouse", Connector::ClickHouse),
+        ("single_file", Connector::File),
+        ("stdout", Connector::Stdout),
+    ];
     Ok(options.choice("connector", &known)?.unwrap_or(Connector::Kafka))
 }
 
 fn expect_role(options: &mut Options, table: &Table, role: &str) -> Result<(), PlanError> {
-    match options.choice("type", &[("source", "source"), ("sink", "sink")])? {
+    match options.choice("type", &["source", "sink", "lookup"].map(|role| (role, role)))? {
         Some(declared) if declared != role => Err(options
             .error("type", format!("`{}` is declared as a {declared} but used as a {role}", table.name))),
         _ => Ok(()),

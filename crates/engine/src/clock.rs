@@ -146,11 +146,12 @@ impl Clock {
         self.now_ns = END;
     }
 
-    /// The last window of this slide that may close, as a count of slides since the epoch.
-    pub fn last_closable(&self, slide_ns: i64) -> i64 {
+    /// The last window of this slide that may close, as a count of slides since the epoch. In
+    /// silence, that is the first to show the newest row, `slides_to_show` after its pane starts.
+    pub fn last_closable(&self, slide_ns: i64, slides_to_show: i64) -> i64 {
         let when_quiet = self.quiet_until_ns.filter(|_| self.newest_ns > 0);
-        let when_quiet =
-            when_quiet.map_or(0, |until_ns| (until_ns / slide_ns).min(self.newest_ns / slide_ns + 1));
+        let when_quiet = when_quiet
+            .map_or(0, |until_ns| (until_ns / slide_ns).min(self.newest_ns / slide_ns + slides_to_show));
         (self.now_ns / slide_ns).max(when_quiet).min(END / slide_ns - 1)
     }
 

@@ -62,7 +62,7 @@ impl DeadLetter {
         let record = &batch.records[index];
         let (bytes, length) = match &record.payload {
             Payload::Bytes(range) => (&batch.bytes[range.clone()], range.len()),
-            Payload::Oversized { start, length } => (&batch.bytes[start.clone()], *length),
+            Payload::Unreadable(record) => (&batch.bytes[record.kept.clone()], record.length),
             Payload::Tombstone => (&[][..], 0),
         };
         let outcome = if outcome == Outcome::Late { "late" } else { "rejected" };

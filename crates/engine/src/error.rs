@@ -47,6 +47,8 @@ pub enum Error {
          `{view}`. Raise --memory-limit, or shorten the window. A restart carries on from the last checkpoint"
     )]
     OutOfMemory { used_mib: usize, limit_mib: usize, view: String },
+    #[error("cannot keep window state in {folder}: {cause}. Point TMPDIR at a disk with room")]
+    Spill { folder: String, cause: std::io::Error },
     #[error("cannot start threads: {0}")]
     Threads(String),
     #[error("stopped while waiting for {0}")]

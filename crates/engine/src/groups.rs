@@ -1,13 +1,18 @@
 //! Brings rows with equal keys next to each other, and assigns keys to threads.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
+use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
 use datafusion::physical_plan::aggregates::group_values::new_group_values;
 use datafusion::physical_plan::aggregates::order::GroupClustering;
 use weir_plan::expr;
+
+/// Spreads all of a hash over its high bits.
+const SCRAMBLE: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// A group number for each row.
 pub(crate) struct Groups {
@@ -28,6 +33,61 @@ impl Groups {
         if keys.is_empty() {
             return Ok(Self { ids: vec![0; rows], firsts: vec![0; rows.min(1)] });
         }
+        match Self::by_hash(keys, rows)? {
+            Some(groups) => Ok(groups),
+            None => Self::by_value(keys, rows),
+        }
+    }
+
+    /// Groups by hash alone and then checks the keys, which copies none of them. None if two keys
+    /// shared a hash, or are of a type whose equal values can differ in their bytes.
+    fn by_hash(keys: &[ArrayRef], rows: usize) -> Result<Option<Self>> {
+        // Random, so that no producer can choose keys that collide.
+        static SEED: LazyLock<u64> = LazyLock::new(rand::random);
+        if keys.iter().any(|key| key.data_type().is_floating() || key.data_type().is_nested()) {
+            return Ok(None);
+        }
+        let mut hashes = vec![0; rows];
+        create_hashes(keys, &RandomState::with_seed(*SEED), &mut hashes)?;
+        let mut slots = vec![0_u32; (2 * rows).next_power_of_two().max(2)];
+        let (shift, mask) = (64 - slots.len().ilog2(), slots.len() - 1);
+        let (mut firsts, mut group_hashes) = (Vec::with_capacity(rows), Vec::with_capacity(rows));
+        let ids = hashes.into_iter().enumerate().map(|(row, hash)| {
+            let mut slot = (hash.wrapping_mul(SCRAMBLE) >> shift) as usize;
+            while slots[slot] != 0 && group_hashes[slots[slot] as usize - 1] != hash {
+                slot = (slot + 1) & mask;
+            }
+            if slots[slot] == 0 {
+                firsts.push(row as u32);
+                group_hashes.push(hash);
+                slots[slot] = firsts.len() as u32;
+            }
+            slots[slot] as usize - 1
+        });
+        let groups = Self { ids: ids.collect(), firsts };
+        for key in keys.iter().filter(|_| groups.firsts.len() < rows) {
+            if !groups.agrees_on(key)? {
+                return Ok(None);
+            }
+        }
+        Ok(Some(groups))
+    }
+
+    fn agrees_on(&self, key: &ArrayRef) -> Result<bool> {
+        let mut pairs = self.ids.iter().map(|&id| self.firsts[id] as usize).enumerate();
+        Ok(match (key.null_count(), key.as_string_opt::<i32>(), key.as_primitive_opt::<Int64Type>()) {
+            (0, Some(texts), _) => {
+                pairs.all(|(row, first)| row == first || texts.value(row) == texts.value(first))
+            }
+            (0, _, Some(numbers)) => pairs.all(|(row, first)| numbers.value(row) == numbers.value(first)),
+            _ => {
+                let order = make_comparator(key, key, Default::default())?;
+                pairs.all(|(row, first)| order(row, first).is_eq())
+            }
+        })
+    }
+
+    fn by_value(keys: &[ArrayRef], rows: usize) -> Result<Self> {
         let mut values =
             new_group_values(expr::schema(keys.iter().map(|key| key.data_type())), &GroupClustering::None)?;
         let mut ids = Vec::with_capacity(rows);
@@ -44,7 +104,7 @@ impl Groups {
         if self.firsts.is_sorted_by_key(|&row| property(row as usize)) {
             return;
         }
-        self.firsts.sort_by_key(|&row| property(row as usize));
+        self.firsts.sort_by_cached_key(|&row| property(row as usize));
         let mut renumbered = vec![0_u32; self.firsts.len()];
         for (new, &row) in self.firsts.iter().enumerate() {
             renumbered[self.ids[row as usize]] = new as u32;
@@ -74,9 +134,8 @@ impl Groups {
 /// A hash of each row's `keys`. Never stored, so it may differ between versions.
 pub(crate) fn hashes<'a>(keys: impl IntoIterator<Item = &'a ArrayRef>, rows: usize) -> Result<Vec<u32>> {
     let mut hashes = vec![0; rows];
-    // A seed of its own keeps these bits unrelated to those that DataFusion's tables probe with.
     create_hashes(keys, &RandomState::with_seed(0x7765_6972), &mut hashes)?;
-    Ok(hashes.into_iter().map(|hash| (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32).collect())
+    Ok(hashes.into_iter().map(|hash| (hash.wrapping_mul(SCRAMBLE) >> 32) as u32).collect())
 }
 
 /// The rows that belong to each of `shards`.

@@ -16,6 +16,7 @@ mod rows;
 mod sink;
 mod source;
 mod stats;
+mod validate;
 mod wall;
 mod window;
 
@@ -26,11 +27,12 @@ pub use dead_letter::{
 pub use error::{Error, Fault};
 pub use executor::{Admission, Admitted};
 pub use health::PipelineHealth;
-pub use job::{Arrival, Config, Ending, Input, Job, Output, Recovery, Wiring};
+pub use job::{Arrival, Config, Ending, Input, Job, LookupInput, Output, Recovery, Wiring};
 pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};
 pub use source::{
-    Bookmark, Decoded, Decoder, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record, Source,
-    Span,
+    Bookmark, Decoded, Decoder, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record,
+    Source, Span, Unreadable,
 };
 pub use stats::{Counts, Monitor, PartitionStats, Phase, SinkStats, Stats};
+pub use validate::validate;
 pub use wall::{SystemWall, Wall, format_time};

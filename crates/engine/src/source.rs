@@ -42,11 +42,26 @@ pub struct Record {
 pub enum Payload {
     Bytes(Range<usize>),
     Tombstone,
-    /// Past [`MAX_RECORD_BYTES`]; only its start was kept.
-    Oversized {
-        start: Range<usize>,
-        length: usize,
-    },
+    Unreadable(Box<Unreadable>),
+}
+
+impl Payload {
+    /// For a record of `length` bytes, of which `kept` are at hand.
+    pub fn within_limit(kept: Range<usize>, length: usize) -> Self {
+        if length <= MAX_RECORD_BYTES {
+            return Self::Bytes(kept);
+        }
+        let reason = format!("the record has {length} bytes, and the limit is {MAX_RECORD_BYTES}");
+        Self::Unreadable(Box::new(Unreadable { kept, length, reason }))
+    }
+}
+
+/// A record that its source has already found fault with.
+#[derive(Clone, Debug)]
+pub struct Unreadable {
+    pub kept: Range<usize>,
+    pub length: usize,
+    pub reason: String,
 }
 
 /// How far a source has been read.
@@ -93,6 +108,12 @@ pub trait Source: Send {
     fn bookmark(&self) -> Bookmark;
 }
 
+/// A table that is read by key.
+pub trait Lookup: Send + Sync {
+    /// The record under each key, where there is one.
+    fn fetch(&self, keys: &[&str]) -> Result<Vec<Option<Arc<[u8]>>>, Fault>;
+}
+
 pub struct Decoded {
     /// The table's stored columns.
     pub columns: Vec<ArrayRef>,
@@ -103,11 +124,39 @@ pub struct Decoded {
 }
 
 pub trait Decoder: Send + Sync {
+    /// Fetches whatever decoding `batches` needs from a service, such as schemas.
+    fn prepare(&self, _batches: &[RawBatch]) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Decodes or rejects each record whose payload is [`Payload::Bytes`].
     fn decode(&self, batch: &RawBatch) -> Decoded;
 }
 
 impl RawBatch {
+    pub fn new(origin: Origin, partition: i32) -> Self {
+        Self { origin, partition, bytes: Vec::new(), records: Vec::new() }
+    }
+
+    /// Copies a record in. No `payload` is a tombstone.
+    pub fn push(
+        &mut self,
+        position: i64,
+        stamped_ms: Option<i64>,
+        key: Option<&[u8]>,
+        payload: Option<&[u8]>,
+    ) {
+        let mut keep = |bytes: &[u8]| {
+            let start = self.bytes.len();
+            self.bytes.extend_from_slice(&bytes[..bytes.len().min(MAX_RECORD_BYTES)]);
+            start..self.bytes.len()
+        };
+        let payload =
+            payload.map_or(Payload::Tombstone, |bytes| Payload::within_limit(keep(bytes), bytes.len()));
+        let key = key.map(keep);
+        self.records.push(Record { position, stamped_ms, key, payload });
+    }
+
     /// The index and bytes of each record that a decoder must handle.
     pub fn payloads(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.records.iter().enumerate().filter_map(|(index, record)| match &record.payload {

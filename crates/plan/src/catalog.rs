@@ -6,13 +6,14 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{Result, TableReference, plan_datafusion_err};
-use datafusion::execution::SessionStateDefaults;
+use datafusion::execution::{FunctionRegistry, SessionStateDefaults};
 use datafusion::logical_expr::builder::LogicalTableSource;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
 use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
 
 use crate::error::suggestion;
+use crate::json;
 use crate::windows::window_markers;
 
 /// The user-defined functions, which take precedence over built-in ones of the same name.
@@ -20,6 +21,20 @@ use crate::windows::window_markers;
 pub struct Functions {
     pub scalars: Vec<Arc<ScalarUDF>>,
     pub aggregates: Vec<Arc<AggregateUDF>>,
+}
+
+impl Functions {
+    /// Makes these, and the JSON functions and operators, available to a batch query.
+    pub fn add_to(&self, registry: &mut dyn FunctionRegistry) -> Result<()> {
+        json::functions()
+            .iter()
+            .chain(&self.scalars)
+            .try_for_each(|function| registry.register_udf(Arc::clone(function)).map(drop))?;
+        self.aggregates
+            .iter()
+            .try_for_each(|function| registry.register_udaf(Arc::clone(function)).map(drop))?;
+        registry.register_expr_planner(Arc::new(json::Arrows))
+    }
 }
 
 pub(crate) struct Catalog {
@@ -46,15 +61,20 @@ macro_rules! by_name_and_alias {
 
 impl Catalog {
     pub fn new(functions: &Functions) -> Self {
-        let scalars =
-            [SessionStateDefaults::default_scalar_functions(), window_markers(), functions.scalars.clone()];
+        let scalars = [
+            SessionStateDefaults::default_scalar_functions(),
+            window_markers(),
+            json::functions(),
+            functions.scalars.clone(),
+        ];
         let aggregates = [SessionStateDefaults::default_aggregate_functions(), functions.aggregates.clone()];
         Self {
             relations: BTreeMap::new(),
             scalars: by_name_and_alias!(scalars.concat()),
             aggregates: by_name_and_alias!(aggregates.concat()),
             window_functions: by_name_and_alias!(SessionStateDefaults::default_window_functions()),
-            expr_planners: SessionStateDefaults::default_expr_planners(),
+            expr_planners: [vec![Arc::new(json::Arrows) as _], SessionStateDefaults::default_expr_planners()]
+                .concat(),
             options: ConfigOptions::default(),
         }
     }

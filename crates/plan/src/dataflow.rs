@@ -4,6 +4,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::AggregateFunction;
 
+use crate::error::{Place, PlanError};
 use crate::table::Table;
 
 /// An index into [`Pipeline::nodes`].
@@ -13,8 +14,11 @@ pub type NodeId = usize;
 pub struct Pipeline {
     pub sources: Vec<Source>,
     pub sinks: Vec<Sink>,
+    pub lookups: Vec<Table>,
     /// Each node comes after its inputs.
     pub nodes: Vec<Node>,
+    /// What runs, but may not be what the author meant.
+    pub warnings: Vec<PlanError>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,6 +44,7 @@ pub struct Node {
     pub names: Vec<String>,
     /// The view, or the table of the `INSERT`, whose query this is part of.
     pub view: String,
+    pub place: Place,
     pub timing: Timing,
     pub zone: Zone,
 }
@@ -51,12 +56,36 @@ pub enum Op {
     Project(Vec<Expr>),
     Filter(Box<Expr>),
     Union,
+    /// Gives a row for each item of the array in this column.
+    Unnest(usize),
+    /// Appends the columns of a row fetched by key.
+    Lookup(Box<Lookup>),
+    /// Pairs the rows that two inputs give for the same window.
+    Join(Box<Join>),
     /// Groups a stream by time. The only operator with state.
     Window(Window),
     /// Groups the rows of each closed window again.
     Regroup(Grouping),
     /// Appends one `OVER` function, computed within each closed window.
     Over(Box<Expr>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lookup {
+    /// An index into [`Pipeline::lookups`].
+    pub table: usize,
+    pub key: Expr,
+    pub keeps_unmatched: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Join {
+    /// Each over its own side's columns.
+    pub keys: Vec<(Expr, Expr)>,
+    /// Over the left columns followed by the right ones.
+    pub filter: Option<Expr>,
+    pub keeps_left: bool,
+    pub keeps_right: bool,
 }
 
 /// Its output is the window, then the keys, then the aggregates.
@@ -69,6 +98,9 @@ pub struct Grouping {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Window {
     pub hop: Hop,
+    /// Makes it a session window. `hop` then says how often sessions are checked for their end,
+    /// and how long after its pane a row can no longer be followed.
+    pub session_gap_ns: Option<i64>,
     pub grouping: Grouping,
     pub recent: Option<Recent>,
     /// The keys, by index, that decide which thread holds a group.
@@ -106,7 +138,7 @@ pub enum Timing {
     Stream { has_event_time: bool },
     /// As windows of this shape close.
     Windowed(Hop),
-    /// As windows of several shapes close.
+    /// As sessions, or windows of several shapes, close.
     Mixed,
 }
 

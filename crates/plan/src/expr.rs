@@ -14,6 +14,7 @@ use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
+use crate::or_else;
 use crate::windows::window_call;
 
 pub fn column(position: usize) -> Expr {
@@ -37,7 +38,8 @@ pub fn schema<'a>(types: impl IntoIterator<Item = &'a DataType>) -> SchemaRef {
 /// Makes `expr` executable. Integer arithmetic fails on overflow, where DataFusion would wrap.
 pub fn compile(expr: &Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     let schema = DFSchema::try_from(Arc::clone(schema))?;
-    let physical = create_physical_expr(expr, &schema, &ExecutionProps::new(), &Default::default())?;
+    let expr = expr.clone().transform_up(|node| Ok(or_else::rewrite(node)))?.data;
+    let physical = create_physical_expr(&expr, &schema, &ExecutionProps::new(), &Default::default())?;
     let checked =
         physical.transform_up(|node| {
             Ok(match node.downcast_ref::<BinaryExpr>() {

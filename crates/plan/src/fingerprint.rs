@@ -37,6 +37,24 @@ pub(crate) fn assign(pipeline: &mut Pipeline, functions: &Functions) {
                 rows: digest(&format!("{} where {}", inputs[0].rows, inline(predicate, &inputs[0].columns))),
                 columns: inputs[0].columns.clone(),
             },
+            (Op::Unnest(column), Timing::Stream { .. }) => {
+                let mut stream = inputs[0].clone();
+                stream.rows = digest(&format!("{} unnest {}", stream.rows, stream.columns[*column]));
+                stream.columns[*column] = named(stream.rows.clone());
+                stream
+            }
+            (Op::Lookup(lookup), Timing::Stream { .. }) => {
+                let (mut stream, table) = (inputs[0].clone(), source(&pipeline.lookups[lookup.table]));
+                let key = inline(&lookup.key, &stream.columns);
+                stream.rows = digest(&format!(
+                    "{} lookup {} {key} {}",
+                    stream.rows, table.rows, lookup.keeps_unmatched
+                ));
+                stream
+                    .columns
+                    .extend(table.columns.iter().map(|column| named(format!("{} {column}", stream.rows))));
+                stream
+            }
             (Op::Union, Timing::Stream { .. }) => {
                 let joined = |part: &dyn Fn(&Stream) -> String| {
                     digest(&inputs.iter().map(|input| part(input)).collect::<Vec<_>>().join(" union "))
@@ -71,7 +89,10 @@ fn describe(window: &Window, input: &Stream, functions: &Functions) -> String {
         let call = Expr::AggregateFunction(without_settings(call, functions));
         inline(&call, &input.columns).to_string()
     });
-    let parts: Vec<String> = keys.chain(aggregates).collect();
+    let parts: Vec<String> = keys
+        .chain(aggregates)
+        .chain(window.session_gap_ns.map(|gap_ns| format!("session {gap_ns}")))
+        .collect();
     digest(&format!("{} {} {} {}", input.rows, window.hop.slide_ns, window.hop.width_ns, parts.join("; ")))
 }
 

@@ -2,12 +2,16 @@
 
 mod catalog;
 mod dataflow;
+mod describe;
 mod error;
 pub mod expr;
 mod fingerprint;
+mod joins;
+mod json;
 mod lineage;
 mod lower;
 mod options;
+mod or_else;
 mod parse;
 mod placement;
 mod planner;
@@ -18,11 +22,15 @@ mod table;
 mod windows;
 
 pub use catalog::Functions;
-pub use dataflow::{Grouping, Hop, Node, NodeId, Op, Pipeline, Recent, Sink, Source, Timing, Window, Zone};
+pub use dataflow::{
+    Grouping, Hop, Join, Lookup, Node, NodeId, Op, Pipeline, Recent, Sink, Source, Timing, Window, Zone,
+};
+pub use describe::describe;
 pub use error::{Place, PlanError, plain_message, suggestion};
 pub use options::Options;
-pub use planner::plan;
+pub use parse::parse_query;
+pub use planner::{QUERY_SINK, QueryError, plan, plan_query};
 pub use settings::{Settings, Value, setting_names};
 pub use statements::{Written, folded, statements};
-pub use table::{Column, ColumnKind, EventTime, TIMESTAMP, Table, type_name};
+pub use table::{Column, ColumnKind, EventTime, JSON_MARK, TIMESTAMP, Table, type_name};
 pub use windows::window_fields;

@@ -5,12 +5,15 @@ use datafusion::logical_expr::Expr;
 
 use crate::dataflow::{Grouping, Op};
 use crate::expr::position;
+use crate::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lineage {
     Unknown,
     /// Null, or the event time of one of the records behind the row.
     Time,
+    /// The result of `->`.
+    Json,
     Window,
     WindowStart,
     WindowEnd,
@@ -37,6 +40,7 @@ impl Lineage {
                 }
                 _ => Self::Unknown,
             },
+            Expr::ScalarFunction(call) if call.name() == json::GET => Self::Json,
             Expr::Case(case) => {
                 let mut results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
                 let is_null = |expr: &Expr| matches!(expr, Expr::Literal(value, _) if value.is_null());
@@ -48,12 +52,22 @@ impl Lineage {
     }
 
     /// The output of any operator but a source, from that of its inputs.
-    pub fn after(op: &Op, inputs: &[&[Self]]) -> Vec<Self> {
+    pub fn after(op: &Op, inputs: &[&[Self]], columns: usize) -> Vec<Self> {
         let input = inputs[0];
         match op {
-            Op::Source(_) | Op::Filter(_) => input.to_vec(),
+            Op::Source(_) | Op::Filter(_) | Op::Unnest(_) => input.to_vec(),
             Op::Project(exprs) => exprs.iter().map(|expr| Self::of(expr, input)).collect(),
-            Op::Over(_) => [input, &[Self::Unknown]].concat(),
+            Op::Over(_) | Op::Lookup(_) => [input, &vec![Self::Unknown; columns - input.len()]].concat(),
+            // A side that can be missing has a null window.
+            Op::Join(join) => {
+                let side =
+                    |of: &[Self], may_be_missing: bool| {
+                        Vec::from_iter(of.iter().map(|&of| {
+                            if of.names_the_window() && !may_be_missing { of } else { Self::Unknown }
+                        }))
+                    };
+                [side(input, join.keeps_right), side(inputs[1], join.keeps_left)].concat()
+            }
             Op::Union => {
                 let shared = |(column, &lineage): (usize, &Self)| {
                     let agreed = inputs.iter().all(|other| other[column] == lineage);

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, internal_err, plan_err};
 use datafusion::functions::core::expr_ext::FieldAccessor;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, cast};
+use datafusion::logical_expr::{Aggregate, ColumnUnnestList, Expr, ExprSchemable, LogicalPlan, cast};
 
 use crate::dataflow::{Grouping, Node, NodeId, Op, Source, Timing, Window, Zone};
+use crate::error::Place;
 use crate::expr;
 use crate::lineage::Lineage;
 use crate::table::Table;
-use crate::windows::{hop_of, window_call, window_fields};
+use crate::windows::{WINDOWED_FORM, shape_of, window_call, window_fields};
 
 const MAX_NODES: usize = 5_000;
 
@@ -21,10 +22,13 @@ pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     pub lineage: Vec<Vec<Lineage>>,
     pub sources: Vec<Source>,
+    pub lookups: Vec<Table>,
     pub tables: BTreeMap<String, Table>,
+    /// What has been inserted into each memory table so far.
+    pub memory: BTreeMap<String, Vec<NodeId>>,
     pub views: BTreeMap<String, NodeId>,
     /// The view or sink whose query is being lowered.
-    pub current: String,
+    pub current: (String, Place),
 }
 
 impl Graph {
@@ -65,15 +69,24 @@ impl Graph {
             LogicalPlan::Distinct(_) => plan_err!(
                 "DISTINCT and UNION would remember every row for ever; use UNION ALL, or GROUP BY a window"
             ),
-            LogicalPlan::Join(_) | LogicalPlan::AsOfJoin(_) => {
-                plan_err!(
-                    "joins are not supported; UNION ALL the tables in a view and group that by a window"
-                )
-            }
+            LogicalPlan::Join(join) => self.join(join),
             LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => {
                 plan_err!("a query must read FROM a source table")
             }
-            LogicalPlan::Unnest(_) => plan_err!("unnest is not supported"),
+            LogicalPlan::Unnest(unnest) => {
+                let input = self.lower(&unnest.input)?;
+                let ([(column, ColumnUnnestList { depth: 1, .. })], []) =
+                    (&unnest.list_type_columns[..], &unnest.struct_type_columns[..])
+                else {
+                    return plan_err!(
+                        "a SELECT can unnest one array, by one level; unnest the next in an outer SELECT"
+                    );
+                };
+                let types: Vec<DataType> =
+                    unnest.schema.fields().iter().map(|field| field.data_type().clone()).collect();
+                let Node { names, timing, .. } = self.nodes[input].clone();
+                self.add(Op::Unnest(*column), vec![input], &types, names, timing)
+            }
             other => plan_err!("this kind of query is not supported: {}", other.display()),
         }
     }
@@ -86,6 +99,17 @@ impl Graph {
         let Some(table) = self.tables.get(name).cloned() else {
             return internal_err!("the table {name} was planned but not declared");
         };
+        if table.is_lookup {
+            return plan_err!("`{name}` is a lookup table, so it can only be the right side of a JOIN");
+        } else if table.is_memory {
+            let Some(inputs) = self.memory.remove(name) else {
+                return plan_err!("nothing has been inserted into the memory table `{name}` above this line");
+            };
+            let node =
+                self.unite(inputs, table.columns.iter().map(|column| column.name.clone()).collect())?;
+            self.views.insert(name.to_owned(), node);
+            return Ok(node);
+        }
         let mut lineage = vec![Lineage::Unknown; table.columns.len()];
         if let Some(event_time) = table.event_time {
             lineage[event_time.column] = Lineage::Time;
@@ -97,6 +121,7 @@ impl Graph {
             schema: expr::schema(table.columns.iter().map(|column| &column.data_type)),
             names: table.columns.iter().map(|column| column.name.clone()).collect(),
             view: table.name.clone(),
+            place: table.place,
             timing: Timing::Stream { has_event_time: table.event_time.is_some() },
             zone: Zone::PerRecord,
         });
@@ -110,13 +135,17 @@ impl Graph {
         let types: Vec<DataType> = wanted.fields().iter().map(|field| field.data_type().clone()).collect();
         let exprs = exprs.into_iter().zip(&types).map(|(expr, data_type)| expr.cast_to(data_type, &schema));
         let exprs: Vec<Expr> = exprs.collect::<Result<_>>()?;
+        let names = wanted.fields().iter().map(|field| field.name().clone()).collect();
         if exprs.iter().map(expr::position).eq((0..schema.fields().len()).map(Some)) {
+            // All that is left of the projection is the names it gives.
+            if self.nodes[input].view == self.current.0 {
+                self.nodes[input].names = names;
+            }
             return Ok(input);
         }
         for expr in &exprs {
             expr::compile(expr, &self.nodes[input].schema)?;
         }
-        let names = wanted.fields().iter().map(|field| field.name().clone()).collect();
         self.add(Op::Project(exprs), vec![input], &types, names, self.nodes[input].timing)
     }
 
@@ -129,6 +158,13 @@ impl Graph {
                 (0..schema.fields().len()).map(expr::column).collect(),
                 schema,
             )?);
+        }
+        self.unite(inputs, schema.fields().iter().map(|field| field.name().clone()).collect())
+    }
+
+    fn unite(&mut self, inputs: Vec<NodeId>, names: Vec<String>) -> Result<NodeId> {
+        if let [only] = inputs[..] {
+            return Ok(only);
         }
         let mut timing = self.nodes[inputs[0]].timing;
         for &input in &inputs {
@@ -143,7 +179,6 @@ impl Graph {
                 _ => Timing::Mixed,
             };
         }
-        let names = schema.fields().iter().map(|field| field.name().clone()).collect();
         self.add(Op::Union, inputs.clone(), &self.types(inputs[0]), names, timing)
     }
 
@@ -160,7 +195,7 @@ impl Graph {
         let mut reorder = Vec::new();
         for (key, field) in aggregate.group_expr.iter().zip(aggregate.schema.fields()) {
             if let Some((name, arguments)) = window_call(key) {
-                if hop.replace(hop_of(name, &prepare_all(arguments, named)?)?).is_some() {
+                if hop.replace(shape_of(name, &prepare_all(arguments, named)?)?).is_some() {
                     return plan_err!("a GROUP BY has one window");
                 }
                 reorder.push(expr::column(0));
@@ -194,10 +229,14 @@ impl Graph {
         let types = columns.iter().map(|column| column.get_type(&schema));
         let types: Vec<DataType> =
             [Ok(DataType::Struct(window_fields()))].into_iter().chain(types).collect::<Result<_>>()?;
-        let (op, hop) = match (self.nodes[input].timing, hop) {
-            (Timing::Stream { has_event_time: true }, Some(hop)) => {
+        let (op, timing) = match (self.nodes[input].timing, hop) {
+            (Timing::Stream { has_event_time: true }, Some((hop, session_gap_ns))) => {
                 let (recent, shard_keys, fingerprint) = Default::default();
-                (Op::Window(Window { hop, grouping, recent, shard_keys, fingerprint }), hop)
+                let timing = if session_gap_ns.is_some() { Timing::Mixed } else { Timing::Windowed(hop) };
+                (
+                    Op::Window(Window { hop, session_gap_ns, grouping, recent, shard_keys, fingerprint }),
+                    timing,
+                )
             }
             (Timing::Stream { .. }, Some(_)) => {
                 return plan_err!(
@@ -206,12 +245,13 @@ impl Graph {
             }
             (Timing::Stream { .. }, None) => {
                 return plan_err!(
-                    "an aggregate without a window would never finish and its state would grow without bound; \
-                     add tumble(INTERVAL '1 minute') AS window and GROUP BY it"
+                    "an aggregate without a window would keep updating, and its state would grow without bound; {WINDOWED_FORM}"
                 );
             }
-            (Timing::Windowed(inner), outer) if outer.map_or(names_window, |outer| outer == inner) => {
-                (Op::Regroup(grouping), inner)
+            (Timing::Windowed(inner), outer)
+                if outer.map_or(names_window, |outer| outer == (inner, None)) =>
+            {
+                (Op::Regroup(grouping), Timing::Windowed(inner))
             }
             (Timing::Windowed(_), None) => {
                 return plan_err!("windowed rows are grouped within their window; GROUP BY window too");
@@ -219,9 +259,11 @@ impl Graph {
             (Timing::Windowed(_), Some(_)) => {
                 return plan_err!("windowed rows cannot be put in a different window");
             }
-            (Timing::Mixed, _) => return plan_err!("rows of different windows cannot be grouped together"),
+            (Timing::Mixed, _) => {
+                return plan_err!("sessions, and rows of different windows, cannot be grouped again");
+            }
         };
-        let node = self.add(op, vec![input], &types, names, Timing::Windowed(hop))?;
+        let node = self.add(op, vec![input], &types, names, timing)?;
         self.project_as(node, reorder, &aggregate.schema)
     }
 
@@ -251,7 +293,7 @@ impl Graph {
     }
 
     /// Adds the node, unless an equal one exists: work that two queries share is done once.
-    fn add(
+    pub fn add(
         &mut self,
         op: Op,
         inputs: Vec<NodeId>,
@@ -266,9 +308,9 @@ impl Graph {
             return plan_err!("a pipeline has at most {MAX_NODES} operators");
         }
         let lineages: Vec<&[Lineage]> = inputs.iter().map(|&input| &self.lineage[input][..]).collect();
-        self.lineage.push(Lineage::after(&op, &lineages));
-        let (schema, view) = (expr::schema(types), self.current.clone());
-        self.nodes.push(Node { op, inputs, schema, names, view, timing, zone: Zone::PerRecord });
+        self.lineage.push(Lineage::after(&op, &lineages, types.len()));
+        let (schema, (view, place)) = (expr::schema(types), self.current.clone());
+        self.nodes.push(Node { op, inputs, schema, names, view, place, timing, zone: Zone::PerRecord });
         Ok(self.nodes.len() - 1)
     }
 
@@ -276,7 +318,7 @@ impl Graph {
         self.nodes[node].schema.fields().iter().map(|field| field.data_type().clone()).collect()
     }
 
-    fn schema(&self, node: NodeId) -> Result<DFSchema> {
+    pub fn schema(&self, node: NodeId) -> Result<DFSchema> {
         DFSchema::try_from(Arc::clone(&self.nodes[node].schema))
     }
 }

@@ -66,9 +66,26 @@ impl Options {
         parsed.map_err(|_| self.error(name, format!("`{name}` must be a whole number")))
     }
 
+    pub fn flag(&mut self, name: &'static str) -> Result<bool, PlanError> {
+        Ok(self.choice(name, &[("true", true), ("false", false)])?.unwrap_or(false))
+    }
+
+    /// An option's value, without counting it as read.
+    pub fn peek(&self, name: &str) -> Option<&str> {
+        self.entry(name).map(|entry| entry.value.as_str())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(crate) fn place_of(&self, name: &str) -> Place {
+        self.entry(name).map_or(self.table_place, |entry| entry.place)
+    }
+
     /// An error that points at the option, or at the table if the option is absent.
     pub fn error(&self, name: &str, message: impl Into<String>) -> PlanError {
-        PlanError::new(self.entry(name).map_or(self.table_place, |entry| entry.place), message)
+        PlanError::new(self.place_of(name), message)
     }
 
     /// Refuses any option that nothing has read.

@@ -23,6 +23,7 @@ pub(crate) enum Statement {
 
 pub(crate) struct TableText {
     pub name: Ident,
+    pub is_temporary: bool,
     pub columns: Vec<ColumnText>,
     pub watermark: Option<(Ident, Option<ast::Expr>)>,
     pub options: Options,
@@ -44,7 +45,22 @@ pub(crate) fn name_of(ident: &Ident) -> String {
     }
 }
 
+/// A `SELECT` by itself.
+pub fn parse_query(sql: &str, settings: &Settings) -> Result<Box<Query>, PlanError> {
+    let mut queries = split(sql, settings, |parser| Ok(parser.parse_query()?))?;
+    queries
+        .pop()
+        .filter(|_| queries.is_empty())
+        .ok_or_else(|| PlanError::new(Place { line: 1, column: 1 }, "write one SELECT"))
+}
+
 pub(crate) fn parse(sql: &str, settings: &Settings) -> Result<Vec<Statement>, PlanError> {
+    split(sql, settings, statement)
+}
+
+type Grammar<T> = fn(&mut Parser) -> Result<T, Failure>;
+
+fn split<T>(sql: &str, settings: &Settings, grammar: Grammar<T>) -> Result<Vec<T>, PlanError> {
     if sql.len() > MAX_SQL_BYTES {
         return Err(PlanError::new(Place { line: 1, column: 1 }, "a pipeline is at most 1 MiB of SQL"));
     }
@@ -54,10 +70,13 @@ pub(crate) fn parse(sql: &str, settings: &Settings) -> Result<Vec<Statement>, Pl
     let mut tokens = substitute(&tokens, settings)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
-    statements.filter(|tokens| tokens[0].token != Token::SemiColon).map(parse_statement).collect()
+    statements
+        .filter(|tokens| tokens[0].token != Token::SemiColon)
+        .map(|tokens| parse_statement(tokens, grammar))
+        .collect()
 }
 
-fn parse_statement(tokens: &[TokenWithSpan]) -> Result<Statement, PlanError> {
+fn parse_statement<T>(tokens: &[TokenWithSpan], grammar: Grammar<T>) -> Result<T, PlanError> {
     if tokens.len() > MAX_STATEMENT_TOKENS {
         let message = format!("a statement is at most {MAX_STATEMENT_TOKENS} words and symbols");
         return Err(PlanError::new(tokens[0].span.start, message));
@@ -65,7 +84,7 @@ fn parse_statement(tokens: &[TokenWithSpan]) -> Result<Statement, PlanError> {
     let mut parser = Parser::new(&GenericDialect)
         .with_recursion_limit(MAX_NESTING)
         .with_tokens_with_locations(tokens.to_vec());
-    let parsed = statement(&mut parser).and_then(|statement| match parser.peek_token().token {
+    let parsed = grammar(&mut parser).and_then(|statement| match parser.peek_token().token {
         Token::SemiColon | Token::EOF => Ok(statement),
         _ => Ok(parser.expected("`;`", parser.peek_token())?),
     });
@@ -105,8 +124,9 @@ fn syntax_error(error: &ParserError, tokens: &[TokenWithSpan]) -> PlanError {
 }
 
 fn statement(parser: &mut Parser) -> Result<Statement, Failure> {
-    if parser.parse_keywords(&[Keyword::CREATE, Keyword::TABLE]) {
-        return Ok(Statement::Table(Box::new(table(parser)?)));
+    let is_temporary = parser.parse_keywords(&[Keyword::CREATE, Keyword::TEMPORARY, Keyword::TABLE]);
+    if is_temporary || parser.parse_keywords(&[Keyword::CREATE, Keyword::TABLE]) {
+        return Ok(Statement::Table(Box::new(table(parser, is_temporary)?)));
     }
     if parser.parse_keywords(&[Keyword::CREATE, Keyword::VIEW]) {
         let name = parser.parse_identifier()?;
@@ -129,16 +149,17 @@ fn statement(parser: &mut Parser) -> Result<Statement, Failure> {
     Ok(parser.expected("CREATE TABLE, CREATE VIEW or INSERT INTO", parser.peek_token())?)
 }
 
-fn table(parser: &mut Parser) -> Result<TableText, Failure> {
+fn table(parser: &mut Parser, is_temporary: bool) -> Result<TableText, Failure> {
     let name = parser.parse_identifier()?;
     let options = Options::new(name.span.start.into());
-    let mut table = TableText { name, columns: Vec::new(), watermark: None, options };
+    let mut table = TableText { name, is_temporary, columns: Vec::new(), watermark: None, options };
     if parser.consume_token(&Token::LParen) {
         list(parser, |parser| table_element(parser, &mut table))?;
     }
-    parser.expect_keyword_is(Keyword::WITH)?;
-    parser.expect_token(&Token::LParen)?;
-    list(parser, |parser| option(parser, &mut table.options))?;
+    if parser.parse_keyword(Keyword::WITH) {
+        parser.expect_token(&Token::LParen)?;
+        list(parser, |parser| option(parser, &mut table.options))?;
+    }
     Ok(table)
 }
 
@@ -169,7 +190,9 @@ fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failu
     let data_type = parser.parse_data_type()?;
     let mut column = ColumnText { name, data_type, nullable: true, generated: None, metadata: None };
     loop {
-        if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
+        if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL])
+            || parser.parse_keywords(&[Keyword::PRIMARY, Keyword::KEY])
+        {
             column.nullable = false;
         } else if parser.parse_keywords(&[Keyword::GENERATED, Keyword::ALWAYS, Keyword::AS]) {
             parser.expect_token(&Token::LParen)?;
@@ -193,6 +216,7 @@ fn option(parser: &mut Parser, options: &mut Options) -> Result<(), Failure> {
     }
     parser.expect_token(&Token::Eq)?;
     let sign = if parser.consume_token(&Token::Minus) { "-" } else { "" };
+    let _ = parser.parse_keyword(Keyword::INTERVAL);
     let next = parser.next_token();
     let value = match next.token {
         Token::SingleQuotedString(text) | Token::Number(text, _) => text,

@@ -13,11 +13,13 @@ pub(crate) fn place(pipeline: &mut Pipeline, lineage: &[Vec<Lineage>]) {
     for id in 0..pipeline.nodes.len() {
         let node = &pipeline.nodes[id];
         sharded_by[id] = match &node.op {
-            Op::Source(_) | Op::Union => None,
+            Op::Source(_) | Op::Union | Op::Join(_) => None,
             Op::Window(window) => {
                 let keys: Vec<usize> = (0..window.grouping.keys.len()).collect();
                 let recent = recent(pipeline, lineage, id, &keys, window.hop).filter(|recent| {
-                    recent.panes < window.hop.panes() && recent.keys.is_empty() == keys.is_empty()
+                    window.session_gap_ns.is_none()
+                        && recent.panes < window.hop.panes()
+                        && recent.keys.is_empty() == keys.is_empty()
                 });
                 let widest = recent.as_ref().map_or(keys, |recent| recent.keys.clone());
                 let shard_keys = shard_keys(pipeline, lineage, id, widest);
@@ -47,7 +49,7 @@ fn kept_keys(op: &Op, input: &[Lineage], keys: &[usize]) -> Vec<usize> {
             Expr::WindowFunction(call) => &call.params.partition_by,
             _ => return Vec::new(),
         },
-        Op::Union => return Vec::new(),
+        Op::Union | Op::Join(_) => return Vec::new(),
         _ => return keys.to_vec(),
     };
     let is_kept = |key: &usize| grouped_by.iter().any(|expr| Lineage::of(expr, input) == Lineage::Key(*key));
@@ -86,7 +88,7 @@ fn recent(
         Op::Filter(predicate) if let Some(span_ns) = newest_within(predicate, &lineage[id], hop) => {
             Some(Recent { keys: keys.to_vec(), panes: ((span_ns + hop.slide_ns - 1) / hop.slide_ns).max(1) })
         }
-        Op::Union => None,
+        Op::Union | Op::Join(_) => None,
         op => recent(pipeline, lineage, next, &kept_keys(op, &lineage[id], keys), hop),
     });
     demands.collect::<Option<Vec<Recent>>>()?.into_iter().reduce(|mut either, other| {

@@ -26,6 +26,14 @@ pub(crate) fn drop_unused_nodes(pipeline: &mut Pipeline, lineage: &mut Vec<Vec<L
     for input in inputs.chain(pipeline.sinks.iter_mut().flat_map(|sink| &mut sink.inputs)) {
         *input = new_id(*input);
     }
+    let declared = std::mem::take(&mut pipeline.lookups);
+    for node in &mut pipeline.nodes {
+        if let Op::Lookup(lookup) = &mut node.op {
+            let (table, kept) = (&declared[lookup.table], &mut pipeline.lookups);
+            lookup.table = kept.iter().take_while(|kept| kept.name != table.name).count();
+            kept.extend((lookup.table == kept.len()).then(|| table.clone()));
+        }
+    }
     for (index, source) in pipeline.sources.iter_mut().enumerate() {
         source.node = new_id(source.node);
         pipeline.nodes[source.node].op = Op::Source(index);
@@ -38,12 +46,28 @@ pub(crate) fn blank_unused_columns(pipeline: &mut Pipeline) {
     for &id in pipeline.sinks.iter().flat_map(|sink| &sink.inputs) {
         read[id].extend(0..pipeline.nodes[id].names.len());
     }
+    let widths: Vec<usize> = pipeline.nodes.iter().map(|node| node.names.len()).collect();
     for (id, node) in pipeline.nodes.iter_mut().enumerate().rev() {
         let wanted = std::mem::take(&mut read[id]);
         let mut needed = wanted.clone();
         match &mut node.op {
             Op::Source(_) | Op::Union => {}
             Op::Filter(predicate) => needed.extend(columns_read(predicate)),
+            Op::Unnest(column) => needed.extend([*column]),
+            Op::Lookup(lookup) => {
+                needed.retain(|&column| column < widths[node.inputs[0]]);
+                needed.extend(columns_read(&lookup.key));
+            }
+            Op::Join(join) => {
+                let width = widths[node.inputs[0]];
+                needed.extend(join.filter.iter().flat_map(columns_read));
+                read[node.inputs[1]]
+                    .extend(needed.split_off(&width).into_iter().map(|column| column - width));
+                for (left, right) in &join.keys {
+                    needed.extend(columns_read(left));
+                    read[node.inputs[1]].extend(columns_read(right));
+                }
+            }
             Op::Over(function) => {
                 needed.remove(&(node.names.len() - 1));
                 needed.extend(columns_read(function));
@@ -58,7 +82,7 @@ pub(crate) fn blank_unused_columns(pipeline: &mut Pipeline) {
             Op::Window(window) => needed = grouping_reads(&window.grouping),
             Op::Regroup(grouping) => needed = grouping_reads(grouping),
         }
-        for &input in &node.inputs {
+        for &input in node.inputs.iter().take(if matches!(node.op, Op::Join(_)) { 1 } else { usize::MAX }) {
             read[input].extend(&needed);
         }
         let types = node.schema.fields().iter().enumerate();

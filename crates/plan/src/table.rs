@@ -1,21 +1,26 @@
 //! A declared table: its columns, event time and connector options.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::sql::sqlparser::ast::{self, Ident};
+use datafusion::sql::sqlparser::tokenizer::Location;
 
 use crate::catalog::Catalog;
 use crate::error::{Place, PlanError, suggestion};
 use crate::expr;
 use crate::options::Options;
 use crate::parse::{ColumnText, TableText, name_of};
-use crate::windows::interval_ns;
+use crate::windows::{WINDOWED_FORM, interval_ns};
 
 /// SQL's `TIMESTAMP`: nanoseconds since the epoch, in UTC.
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
+
+/// The metadata key that marks a `JSON` column in a schema.
+pub const JSON_MARK: &str = "weir.json";
 
 /// Arroyo's delay for a `WATERMARK FOR` without an expression.
 const DEFAULT_DELAY_NS: i64 = 1_000_000_000;
@@ -27,6 +32,10 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub event_time: Option<EventTime>,
     pub options: Options,
+    /// Read by key, in a join.
+    pub is_lookup: bool,
+    /// Has no connector: what is inserted can be selected further down.
+    pub is_memory: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +44,8 @@ pub struct Column {
     pub place: Place,
     pub data_type: DataType,
     pub nullable: bool,
+    /// `TEXT` that holds any JSON value as it was written.
+    pub is_json: bool,
     pub kind: ColumnKind,
 }
 
@@ -84,8 +95,19 @@ impl Table {
             place: text.name.span.start.into(),
             columns: Vec::new(),
             event_time: None,
+            is_lookup: text.is_temporary || text.options.peek("type") == Some("lookup"),
+            is_memory: text.options.is_empty() || text.options.peek("connector") == Some("memory"),
             options: text.options,
         };
+        if table.options.peek("format").is_some_and(|format| format.eq_ignore_ascii_case("debezium_json")) {
+            return Err(table
+                .options
+                .error(
+                    "format",
+                    "updating (Debezium) tables are not supported: Weir's results are only ever appended",
+                )
+                .with_help(WINDOWED_FORM.to_owned()));
+        }
         for column in &text.columns {
             let column = declare_column(column, catalog)?;
             if table.columns.iter().any(|earlier| earlier.name == column.name) {
@@ -101,10 +123,35 @@ impl Table {
                 column.kind = ColumnKind::Generated(Box::new(expr));
             }
         }
-        if let Some((column, watermark)) = text.watermark {
+        let watermark = match (text.watermark, table.watermark_from_options()?) {
+            (Some(_), Some(_)) => {
+                return Err(table.options.error("event_time_field", "this table has a WATERMARK already"));
+            }
+            (clause, options) => clause.or(options),
+        };
+        if let Some((column, watermark)) = watermark {
             table.event_time = Some(table.event_time(&column, watermark, catalog)?);
         }
+        if table.is_memory {
+            table.options.take("connector");
+            table.options.clone().finish()?;
+        }
         Ok(table)
+    }
+
+    /// The older way to say `WATERMARK FOR`.
+    fn watermark_from_options(&mut self) -> Result<Option<(Ident, Option<ast::Expr>)>, PlanError> {
+        let mut column = |option| {
+            let Place { line, column } = self.options.place_of(option);
+            let at = Location::new(line, column);
+            self.options.take(option).map(|name| Ident::with_quote_and_span('"', at.span_to(at), name))
+        };
+        match (column("event_time_field"), column("watermark_field")) {
+            (None, Some(_)) => {
+                Err(self.options.error("watermark_field", "`watermark_field` needs `event_time_field`"))
+            }
+            (time, watermark) => Ok(time.map(|time| (time, watermark.map(ast::Expr::Identifier)))),
+        }
     }
 
     fn event_time(
@@ -126,17 +173,17 @@ impl Table {
             return Ok(EventTime { column, delay_ns: DEFAULT_DELAY_NS });
         };
         let watermark = plan_expr(watermark, &self.schema(), None, catalog, place)?;
+        let exprs = self.column_exprs();
+        let watermark = expr::inline(&watermark, &exprs);
         let (time, delay_ns) = match &watermark {
+            time if *time == exprs[column] => (time, Some(0)),
             Expr::BinaryExpr(BinaryExpr { left, op: Operator::Minus, right }) => {
                 (left.as_ref(), interval_ns(right))
             }
             time => (time, Some(0)),
         };
-        let exprs = self.column_exprs();
         match delay_ns {
-            Some(delay_ns @ 0..) if expr::inline(time, &exprs) == exprs[column] => {
-                Ok(EventTime { column, delay_ns })
-            }
+            Some(delay_ns @ 0..) if *time == exprs[column] => Ok(EventTime { column, delay_ns }),
             _ => Err(PlanError::new(place, "a watermark is the event time minus a fixed interval")
                 .with_help(format!("write WATERMARK FOR {name} AS ({name} - INTERVAL '5 seconds')"))),
         }
@@ -145,14 +192,19 @@ impl Table {
 
 /// Nullable throughout: `NOT NULL` is checked row by row, so that one row fails and not a batch.
 fn schema_of<'a>(columns: impl Iterator<Item = &'a Column>) -> SchemaRef {
-    let fields = columns.map(|column| Field::new(&column.name, column.data_type.clone(), true));
+    let fields = columns.map(|column| {
+        let mark = column.is_json.then(|| (JSON_MARK.to_owned(), String::new()));
+        Field::new(&column.name, column.data_type.clone(), true)
+            .with_metadata(HashMap::<String, String>::from_iter(mark))
+    });
     Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 fn declare_column(text: &ColumnText, catalog: &Catalog) -> Result<Column, PlanError> {
     let place = text.name.span.start.into();
-    let definition =
-        ast::ColumnDef { name: text.name.clone(), data_type: text.data_type.clone(), options: Vec::new() };
+    let is_json = text.data_type == ast::DataType::JSON;
+    let data_type = if is_json { ast::DataType::Text } else { text.data_type.clone() };
+    let definition = ast::ColumnDef { name: text.name.clone(), data_type, options: Vec::new() };
     let schema = catalog.planner().build_schema(vec![definition]);
     let schema = schema.map_err(|error| PlanError::from_datafusion(&error, place))?;
     if text.generated.is_some() && text.metadata.is_some() {
@@ -166,6 +218,7 @@ fn declare_column(text: &ColumnText, catalog: &Catalog) -> Result<Column, PlanEr
             other => other.clone(),
         },
         nullable: text.nullable,
+        is_json,
         kind: text.metadata.clone().map_or(ColumnKind::Payload, ColumnKind::Metadata),
     })
 }
@@ -203,6 +256,8 @@ pub fn type_name(data_type: &DataType) -> String {
         DataType::Float64 => "DOUBLE",
         DataType::Timestamp(..) => "TIMESTAMP",
         DataType::Binary => "BYTEA",
+        DataType::Decimal128(precision, scale) => return format!("DECIMAL({precision}, {scale})"),
+        DataType::List(item) => return format!("{}[]", type_name(item.data_type())),
         other => return other.to_string(),
     };
     name.to_owned()

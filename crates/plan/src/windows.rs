@@ -1,4 +1,4 @@
-//! `hop` and `tumble`: functions that exist only to be recognised in a `GROUP BY`.
+//! `hop`, `tumble` and `session`: functions that exist only to be recognised in a `GROUP BY`.
 
 use std::sync::Arc;
 
@@ -11,8 +11,11 @@ use datafusion::logical_expr::{
 use crate::dataflow::Hop;
 use crate::table::TIMESTAMP;
 
+pub(crate) const WINDOWED_FORM: &str = "give a result per window, as in SELECT tumble(INTERVAL '1 minute') AS window, key, count(*) FROM events GROUP BY window, key";
+
 const DAY_NS: i64 = 86_400 * 1_000_000_000;
 const MIN_SLIDE_NS: i64 = 1_000_000;
+const SESSION_CHECK_NS: i64 = 1_000_000_000;
 const MAX_INTERVAL_NS: i64 = 3_660 * DAY_NS;
 const MAX_SLIDES_PER_WINDOW: i64 = 1_000_000;
 
@@ -61,17 +64,21 @@ pub(crate) fn window_call(expr: &Expr) -> Option<(&str, &[Expr])> {
     }
 }
 
-/// The window that a call with simplified arguments describes.
-pub(crate) fn hop_of(name: &str, arguments: &[Expr]) -> Result<Hop> {
+/// The window that a call with simplified arguments describes, and its gap if it is a session.
+pub(crate) fn shape_of(name: &str, arguments: &[Expr]) -> Result<(Hop, Option<i64>)> {
     let lengths: Option<Vec<i64>> = arguments.iter().map(interval_ns).collect();
     let (slide_ns, width_ns) = match (name, lengths.as_deref()) {
-        ("session", _) => return plan_err!("session() windows are not supported; use hop() or tumble()"),
         (_, None) => {
             return plan_err!(
                 "{name}() takes fixed intervals such as INTERVAL '5 seconds', of at most 3660 days; \
                  months and years vary in length"
             );
         }
+        ("session", Some(&[gap_ns])) if gap_ns >= MIN_SLIDE_NS => {
+            let slide_ns = gap_ns.min(SESSION_CHECK_NS);
+            return Ok((Hop { slide_ns, width_ns: ((gap_ns - 1) / slide_ns + 2) * slide_ns }, Some(gap_ns)));
+        }
+        ("session", _) => return plan_err!("write session(gap), with a gap of at least 1 millisecond"),
         ("tumble", Some(&[width])) => (width, width),
         ("hop", Some(&[slide, width])) => (slide, width),
         _ => return plan_err!("write tumble(width) or hop(slide, width)"),
@@ -88,7 +95,7 @@ pub(crate) fn hop_of(name: &str, arguments: &[Expr]) -> Result<Hop> {
     if width_ns / slide_ns > MAX_SLIDES_PER_WINDOW {
         return plan_err!("a window is at most {MAX_SLIDES_PER_WINDOW} slides wide");
     }
-    Ok(Hop { slide_ns, width_ns })
+    Ok((Hop { slide_ns, width_ns }, None))
 }
 
 /// The length of a literal interval, if it has a fixed one within the limit.

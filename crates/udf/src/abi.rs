@@ -11,6 +11,9 @@ use std::sync::Once;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{ptr, slice};
 
+/// The size of all results is guessed from this many.
+const SAMPLE_ROWS: usize = 16;
+
 pub type Entry = extern "C" fn(&Call);
 
 #[repr(u8)]
@@ -247,6 +250,9 @@ impl Call {
         let (mut present, mut bytes, mut offsets) = (Vec::with_capacity(self.count), Vec::new(), vec![0]);
         let outcome = guarded(|| {
             for row in 0..self.count {
+                if row == SAMPLE_ROWS {
+                    bytes.reserve((bytes.len() * self.count / (SAMPLE_ROWS - 2)).min(1 << 22));
+                }
                 present.push(R::write(apply(row), &mut bytes));
                 if matches!(R::KIND.of, Type::Text | Type::Bytes) {
                     offsets.push(i32::try_from(bytes.len()).expect("its results pass 2 GiB"));

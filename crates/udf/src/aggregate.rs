@@ -83,6 +83,9 @@ impl Collector {
         };
         let columns: Vec<ArrayRef> =
             (0..self.function.arguments.len()).map(joined).collect::<Result<_, _>>()?;
+        if self.members.iter().map(|&(_, row)| row).eq(0..self.rows) {
+            return self.function.apply(&columns, self.groups, &bounds);
+        }
         let order = UInt32Array::from_iter_values(self.members.iter().map(|&(_, row)| row));
         self.function.apply(&take_arrays(&columns, &order, None)?, self.groups, &bounds)
     }

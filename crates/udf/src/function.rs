@@ -178,7 +178,10 @@ unsafe fn copy_results(results: &Column, of: Type, count: usize) -> Result<Array
                 vec![Buffer::from_slice_ref(offsets), Buffer::from_slice_ref(bytes(offsets[count] as usize))]
             }
         };
-        Ok(make_array(ArrayData::builder(data_type(of)).len(count).buffers(buffers).nulls(nulls).build()?))
+        // Text results were Strings, so they need no second check.
+        Ok(make_array(
+            ArrayData::builder(data_type(of)).len(count).buffers(buffers).nulls(nulls).build_unchecked(),
+        ))
     }
 }
 

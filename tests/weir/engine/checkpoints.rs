@@ -35,7 +35,7 @@ fn a_new_threshold_sink_view_name_or_thread_count_keeps_the_day() {
         .replace("daily", "renamed")
         .replace("INTO results SELECT k,", "INTO other SELECT upper(k) AS k,");
     world
-        .run(&format!("CREATE TABLE other WITH (connector = 'memory'); {changed}"), |config| {
+        .run(&format!("CREATE TABLE other WITH (connector = 'simulated'); {changed}"), |config| {
             config.threads = 3
         })
         .unwrap();

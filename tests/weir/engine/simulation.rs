@@ -8,8 +8,8 @@ use super::twin::events;
 use super::world::{T0, World};
 
 const SQL: &str = "
-    CREATE TABLE latest WITH (connector = 'memory');
-    CREATE TABLE copies WITH (connector = 'memory');
+    CREATE TABLE latest WITH (connector = 'simulated');
+    CREATE TABLE copies WITH (connector = 'simulated');
     CREATE VIEW totals AS
     SELECT hop(INTERVAL '5 seconds', INTERVAL '20 seconds') AS window, k, sum(n) AS total, count(DISTINCT g) AS kinds
     FROM events GROUP BY 1, 2;

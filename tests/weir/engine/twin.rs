@@ -52,6 +52,10 @@ const QUERIES: &[&str] = &[
        UNION ALL
        SELECT window.end AS e, 'all' AS k, c FROM (SELECT $window, max(n) AS c FROM events GROUP BY 1))
      GROUP BY e, k",
+    "SELECT coalesce(a.window.end, b.window.end) AS e, a.k, b.g, a.c, b.top
+     FROM (SELECT $window, k, count(*) AS c FROM events WHERE g = 0 GROUP BY 1, 2) a
+     FULL JOIN (SELECT $window, k, g, max(n) AS top FROM events WHERE g > 0 GROUP BY 1, 2, 3) b
+     ON a.window.end = b.window.end AND a.k = b.k AND b.top > a.c",
 ];
 
 /// In bursts with silences between them, and out of order by less than the declared delay.
@@ -112,7 +116,7 @@ fn twin(query: &str, events: &[Value], slide_ms: i64, width_ms: i64) -> Vec<Valu
 #[test]
 fn windows_equal_a_batch_query_over_the_same_rows() {
     let mut compared = 0;
-    for seed in 0..96 {
+    for seed in 0..108 {
         let mut random = StdRng::seed_from_u64(seed);
         let slide_ms = *[200, 1000, 5000, 60_000].choose(&mut random).unwrap();
         let width_ms = slide_ms * [1, 2, 3, 10, 25].choose(&mut random).unwrap();
@@ -139,6 +143,32 @@ fn windows_equal_a_batch_query_over_the_same_rows() {
         compared += world.rows("results").len();
     }
     assert!(compared > 10_000, "only {compared} rows were compared");
+}
+
+#[test]
+fn sessions_equal_a_plain_loop_over_sorted_rows() {
+    for seed in 0..40 {
+        let mut random = StdRng::seed_from_u64(seed);
+        let (gap_ms, events) =
+            (*[150, 1000, 2500, 20_000].choose(&mut random).unwrap(), events(&mut random, 300));
+        let world = World::new(seed, 3);
+        events.iter().for_each(|event| world.produce(random.random_range(0..3), T0, event));
+        world.state().largest_batch = *[1, 7, 1000].choose(&mut random).unwrap();
+        let sql = format!(
+            "INSERT INTO results SELECT window.start AS s, window.end AS e, g, ids FROM (
+               SELECT session(INTERVAL '{gap_ms} milliseconds') AS window, g, array_agg(id) AS ids FROM events GROUP BY 1, 2)"
+        );
+        world.run(&sql, |config| config.threads = random.random_range(1..4)).unwrap();
+        let mut rows = Vec::from_iter(
+            events.iter().map(|event| ["g", "ts", "id"].map(|field| event[field].as_i64().unwrap())),
+        );
+        rows.sort_unstable();
+        let sessions = rows.chunk_by(|[g, ts, _], [next_g, next_ts, _]| g == next_g && next_ts - ts < gap_ms).map(|rows| {
+            let (first, last) = (rows[0], rows[rows.len() - 1]);
+            json!({"s": time_text(first[1]), "e": time_text(last[1] + gap_ms), "g": first[0], "ids": Vec::from_iter(rows.iter().map(|row| row[2]))})
+        });
+        assert_same_rows(&format!("seed {seed}"), &world.rows("results"), &Vec::from_iter(sessions));
+    }
 }
 
 /// Enough rows that state is merged, fetched by anchor and given out in several parts.

@@ -25,8 +25,8 @@ pub const TABLES: &str = "
     CREATE TABLE events (
       ts TIMESTAMP NOT NULL, k TEXT, g BIGINT, n BIGINT, x DOUBLE, id BIGINT,
       WATERMARK FOR ts AS (ts - INTERVAL '2 seconds')
-    ) WITH (connector = 'memory');
-    CREATE TABLE results WITH (connector = 'memory');";
+    ) WITH (connector = 'simulated');
+    CREATE TABLE results WITH (connector = 'simulated');";
 
 #[derive(Clone)]
 pub struct World(Arc<Mutex<State>>);
@@ -141,6 +141,7 @@ impl World {
         let wiring = Wiring {
             inputs: pipeline.sources.iter().map(input).collect(),
             outputs: pipeline.sinks.iter().map(output).collect(),
+            lookups: Vec::new(),
             dead_letters: Output::default(),
             couriers: vec![Box::new(Transactions(self.clone())), Box::new(Inserts(self.clone()))],
             disk: Some(Box::new(self.clone())),

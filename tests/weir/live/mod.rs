@@ -1,10 +1,12 @@
 //! Weir against real Kafka, Redis and ClickHouse.
 
+mod avro;
 mod faults;
 pub mod jobs;
 mod kafka;
 pub mod proxy;
 mod sinks;
+mod tools;
 
 use serde_json::json;
 

@@ -4,10 +4,12 @@ use std::io::{self, Read};
 
 use weir_engine::{MAX_RECORD_BYTES, Payload, Record};
 
+use super::open::{Block, Blocks, Reader};
+
 const BLOCK_BYTES: usize = 512 << 10;
 
 pub(super) struct Lines {
-    reader: Box<dyn Read + Send>,
+    reader: Reader,
     /// The start of a line whose end has not been read.
     rest: Vec<u8>,
     /// How much of that line was dropped for being past the limit.
@@ -16,12 +18,14 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    pub fn new(reader: Box<dyn Read + Send>) -> Self {
+    pub fn new(reader: Reader) -> Self {
         Self { reader, rest: Vec::new(), dropped: 0, line: 0 }
     }
+}
 
-    /// The lines that one read completes, blank ones left out. None at the end.
-    pub fn next_block(&mut self) -> io::Result<Option<(Vec<u8>, Vec<Record>)>> {
+impl Blocks for Lines {
+    /// The lines that one read completes, blank ones left out.
+    fn next_block(&mut self) -> io::Result<Option<Block>> {
         let mut bytes = std::mem::take(&mut self.rest);
         let known = bytes.len();
         bytes.resize(known + BLOCK_BYTES, 0);
@@ -36,13 +40,8 @@ impl Lines {
             self.line += 1;
             let line = start..end - usize::from(bytes[start..end].ends_with(b"\r"));
             let length = line.len() + std::mem::take(&mut self.dropped);
-            let text = &bytes[line.clone()];
-            if !text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii().is_empty() {
-                let payload = if length > MAX_RECORD_BYTES {
-                    Payload::Oversized { start: line, length }
-                } else {
-                    Payload::Bytes(line)
-                };
+            if !bytes[line.clone()].trim_ascii().is_empty() {
+                let payload = Payload::within_limit(line, length);
                 records.push(Record { position: self.line, stamped_ms: None, key: None, payload });
             }
             start = bytes.len().min(end + 1);

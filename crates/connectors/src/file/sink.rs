@@ -1,4 +1,4 @@
-//! A JSON Lines file that appears under its name only once it is complete.
+//! A file of records, one per line, that appears under its name only once it is complete.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -20,14 +20,15 @@ pub struct FileSink(Arc<Draft>);
 struct Draft {
     path: PathBuf,
     draft: PathBuf,
+    format: Format,
     file: Mutex<File>,
 }
 
 impl FileSink {
-    pub fn create(path: &Path) -> Result<Self, Fault> {
+    pub fn create(path: &Path, format: Format) -> Result<Self, Fault> {
         let draft = path.with_added_extension("partial");
         let file = File::create(&draft).map_err(|error| unwritable(path, &error))?;
-        Ok(Self(Arc::new(Draft { path: path.to_owned(), draft, file: Mutex::new(file) })))
+        Ok(Self(Arc::new(Draft { path: path.to_owned(), draft, format, file: Mutex::new(file) })))
     }
 
     /// Gives the file its name, replacing any earlier one.
@@ -39,8 +40,9 @@ impl FileSink {
 impl Sink for FileSink {
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
         let starts = (0..rows.num_rows()).into_par_iter().step_by(ROWS_PER_TASK);
-        let parts = starts
-            .map(|start| Format::JSON.encode(&rows.slice(start, ROWS_PER_TASK.min(rows.num_rows() - start))));
+        let parts = starts.map(|start| {
+            self.0.format.encode(&rows.slice(start, ROWS_PER_TASK.min(rows.num_rows() - start)))
+        });
         let parts: Vec<Encoded> = parts.collect::<Result<_, _>>()?;
         let mut file = self.0.file.lock().unwrap_or_else(PoisonError::into_inner);
         parts

@@ -1,32 +1,26 @@
 //! Files, one after the other, in place of a topic.
 
 use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use weir_engine::{Bookmark, Fault, Origin, PartitionEnd, RawBatch, Source, Span};
 
-use super::lines::Lines;
+use super::open::{Blocks, Layout, open};
 
 pub struct FileSource {
     waiting: VecDeque<PathBuf>,
-    current: Option<(Arc<str>, Lines)>,
+    current: Option<(Arc<str>, Box<dyn Blocks>)>,
+    layout: Layout,
     bytes_read: Arc<AtomicU64>,
 }
 
 impl FileSource {
     /// The path `-` is standard input. `bytes_read` rises as the files are read.
-    pub fn new(paths: Vec<PathBuf>, bytes_read: Arc<AtomicU64>) -> Self {
-        Self { waiting: paths.into(), current: None, bytes_read }
-    }
-
-    fn open(&self, path: &Path) -> io::Result<Lines> {
-        let file: Box<dyn Read + Send> =
-            if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        Ok(Lines::new(Box::new(Counted(file, Arc::clone(&self.bytes_read)))))
+    pub fn new(paths: Vec<PathBuf>, layout: Layout, bytes_read: Arc<AtomicU64>) -> Self {
+        Self { waiting: paths.into(), current: None, layout, bytes_read }
     }
 }
 
@@ -47,7 +41,8 @@ impl Source for FileSource {
             let Some((name, lines)) = &mut self.current else {
                 let Some(path) = self.waiting.pop_front() else { break };
                 let name = path.display().to_string();
-                let lines = self.open(&path).map_err(|error| unreadable(&name, error))?;
+                let lines =
+                    open(&path, &self.layout, &self.bytes_read).map_err(|error| unreadable(&name, error))?;
                 self.current = Some((name.into(), lines));
                 continue;
             };
@@ -77,15 +72,5 @@ impl Source for FileSource {
 
     fn bookmark(&self) -> Bookmark {
         Bookmark::default()
-    }
-}
-
-struct Counted(Box<dyn Read + Send>, Arc<AtomicU64>);
-
-impl Read for Counted {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&read| {
-            self.1.fetch_add(read as u64, Ordering::Relaxed);
-        })
     }
 }

@@ -63,7 +63,8 @@ impl Column {
                 Values::List(offsets(), Box::new(Self::new(item.data_type(), time_format, rows)))
             }
             DataType::Struct(fields) => {
-                let fields = fields.iter().map(|field| (field.name().as_str(), field.data_type(), true));
+                let fields =
+                    fields.iter().map(|field| (field.name().as_str(), field.data_type(), true, false));
                 Values::Struct(Object::new(fields, time_format, rows))
             }
             signed if signed.is_signed_integer() => {

@@ -8,6 +8,7 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
+use serde::de::IgnoredAny;
 use weir_engine::{Decoded, Decoder, Origin, RawBatch};
 use weir_plan::{ColumnKind, PlanError, TIMESTAMP, Table, suggestion, type_name};
 
@@ -51,12 +52,20 @@ impl TableDecoder {
             Format::RawString => {
                 let mut lines = Column::new(&DataType::Utf8, TimeFormat::Rfc3339, rows);
                 lines.reserve_text(batch.bytes.len());
-                each_text(batch, decoded, |text, _| lines.push_text(text));
+                let is_json =
+                    self.columns.iter().any(|column| column.is_json && column.kind == ColumnKind::Payload);
+                each_text(batch, decoded, |text, _| {
+                    match is_json.then(|| serde_json::from_str::<IgnoredAny>(text)) {
+                        Some(Err(error)) => Err(format!("the JSON is invalid: {error}")),
+                        _ => lines.push_text(text),
+                    }
+                });
                 Ok(vec![lines.finish()?])
             }
             Format::Json(time_format) => {
                 let fields = self.columns.iter().filter(|column| column.kind == ColumnKind::Payload);
-                let fields = fields.map(|column| (column.name.as_str(), &column.data_type, column.nullable));
+                let fields = fields
+                    .map(|column| (column.name.as_str(), &column.data_type, column.nullable, column.is_json));
                 let (mut object, mut found) = (Object::new(fields, time_format, rows), Vec::new());
                 each_text(batch, decoded, |text, row| {
                     object.push(text, &mut found).inspect_err(|_| object.truncate(row))

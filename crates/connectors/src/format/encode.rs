@@ -1,8 +1,9 @@
 //! Rows to records.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray, StructArray, TimestampNanosecondArray};
+use datafusion::arrow::array::{Array, AsArray, StringArray, StructArray, TimestampNanosecondArray};
 use datafusion::arrow::datatypes::{Field, FieldRef, TimestampNanosecondType};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::writer::{
@@ -10,7 +11,9 @@ use datafusion::arrow::json::writer::{
 };
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::arrow::util::display::array_value_to_string;
+use serde_json::value::RawValue;
 use weir_engine::Fault;
+use weir_plan::JSON_MARK;
 
 use super::time::time_text;
 use super::{Format, TimeFormat};
@@ -22,41 +25,40 @@ pub struct Encoded {
 }
 
 impl Encoded {
+    pub(crate) fn new(rows: usize, mut write: impl FnMut(usize, &mut Vec<u8>)) -> Self {
+        let (mut lines, mut ends) = (Vec::with_capacity(rows * 128), Vec::with_capacity(rows));
+        for row in 0..rows {
+            write(row, &mut lines);
+            ends.push(lines.len());
+            lines.push(b'\n');
+        }
+        Self { lines, ends }
+    }
+
     /// Without the newline.
     pub fn record(&self, row: usize) -> &[u8] {
-        &self.lines[row.checked_sub(1).map_or(0, |before| self.ends[before] + 1)..self.ends[row]]
+        &self.lines[self.range(row)]
+    }
+
+    pub(crate) fn range(&self, row: usize) -> Range<usize> {
+        row.checked_sub(1).map_or(0, |before| self.ends[before] + 1)..self.ends[row]
     }
 }
 
 impl Format {
     pub fn encode(self, rows: &RecordBatch) -> Result<Encoded, Fault> {
-        let mut encoded = Encoded {
-            lines: Vec::with_capacity(rows.num_rows() * 128),
-            ends: Vec::with_capacity(rows.num_rows()),
+        let Self::Json(time_format) = self else {
+            return Ok(Encoded::new(rows.num_rows(), |row, out| {
+                out.extend(cell_text(rows.column(0), row).unwrap_or_default().bytes())
+            }));
         };
-        let mut each = |write: &mut dyn FnMut(usize, &mut Vec<u8>)| {
-            for row in 0..rows.num_rows() {
-                write(row, &mut encoded.lines);
-                encoded.ends.push(encoded.lines.len());
-                encoded.lines.push(b'\n');
-            }
-        };
-        match self {
-            Self::RawString => {
-                each(&mut |row, out| out.extend(cell_text(rows.column(0), row).unwrap_or_default().bytes()))
-            }
-            Self::Json(time_format) => {
-                let options = EncoderOptions::default()
-                    .with_explicit_nulls(true)
-                    .with_encoder_factory(Arc::new(time_format));
-                let object = StructArray::from(rows.clone());
-                let field = Arc::new(Field::new("", object.data_type().clone(), false));
-                let mut encoder = make_encoder(&field, &object, &options)
-                    .map_err(|error| Fault::Permanent(format!("cannot write JSON: {error}")))?;
-                each(&mut |row, out| encoder.encode(row, out));
-            }
-        }
-        Ok(encoded)
+        let options =
+            EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(time_format));
+        let object = StructArray::from(rows.clone());
+        let field = Arc::new(Field::new("", object.data_type().clone(), false));
+        let mut encoder = make_encoder(&field, &object, &options)
+            .map_err(|error| Fault::Permanent(format!("cannot write JSON: {error}")))?;
+        Ok(Encoded::new(rows.num_rows(), |row, out| encoder.encode(row, out)))
     }
 }
 
@@ -76,12 +78,29 @@ pub fn cell_text(column: &dyn Array, row: usize) -> Option<String> {
 impl EncoderFactory for TimeFormat {
     fn make_default_encoder<'a>(
         &self,
-        _field: &'a FieldRef,
+        field: &'a FieldRef,
         array: &'a dyn Array,
         _options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
+        if let Some(texts) = array.as_string_opt().filter(|_| field.metadata().contains_key(JSON_MARK)) {
+            return Ok(Some(NullableEncoder::new(Box::new(JsonEncoder(texts)), array.nulls().cloned())));
+        }
         let encoder = |times| Box::new(TimeEncoder { format: *self, times, last: None, text: Vec::new() });
         Ok(array.as_primitive_opt().map(|times| NullableEncoder::new(encoder(times), array.nulls().cloned())))
+    }
+}
+
+/// Embeds a `JSON` column as it is. Text that is no JSON becomes a string.
+struct JsonEncoder<'a>(&'a StringArray);
+
+impl Encoder for JsonEncoder<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        let text = self.0.value(row);
+        match serde_json::from_str::<&RawValue>(text) {
+            // In valid JSON, a line break is only ever white space.
+            Ok(json) => out.extend(json.get().bytes().filter(|byte| !matches!(byte, b'\n' | b'\r'))),
+            Err(_) => out.extend(serde_json::Value::from(text).to_string().bytes()),
+        }
     }
 }
 

@@ -22,6 +22,8 @@ pub(super) struct Object {
 
 struct Field {
     nullable: bool,
+    /// Takes any value as it was written.
+    is_json: bool,
     column: Column,
 }
 
@@ -29,13 +31,14 @@ struct Field {
 pub(super) type Found<'a> = Option<(&'a str, bool)>;
 
 impl Object {
+    /// Takes each field's name and type, whether it may be null, and whether it is `JSON`.
     pub fn new<'a>(
-        fields: impl Iterator<Item = (&'a str, &'a DataType, bool)>,
+        fields: impl Iterator<Item = (&'a str, &'a DataType, bool, bool)>,
         time_format: TimeFormat,
         rows: usize,
     ) -> Self {
-        let fields = fields.map(|(name, data_type, nullable)| {
-            (name.to_owned(), Field { nullable, column: Column::new(data_type, time_format, rows) })
+        let fields = fields.map(|(name, data_type, nullable, is_json)| {
+            (name.to_owned(), Field { nullable, is_json, column: Column::new(data_type, time_format, rows) })
         });
         let (names, fields) = fields.unzip();
         Self { names, fields }
@@ -57,10 +60,13 @@ impl Object {
         })?;
         for ((name, field), found) in self.names.iter().zip(&mut self.fields).zip(found) {
             let raw = found.map_or("null", |(raw, _)| raw);
-            let is_present = field
-                .column
-                .push(raw)
-                .map_err(|problem| format!("`{name}` is {}, which {problem}", excerpt(raw)))?;
+            let pushed = if field.is_json && raw != "null" {
+                field.column.push_text(raw).map(|()| true)
+            } else {
+                field.column.push(raw)
+            };
+            let is_present =
+                pushed.map_err(|problem| format!("`{name}` is {}, which {problem}", excerpt(raw)))?;
             if !is_present && !field.nullable {
                 return Err(format!("the required field `{name}` is missing or empty"));
             }

@@ -10,9 +10,11 @@ use datafusion::arrow::datatypes::DataType;
 use weir_engine::Decoder;
 use weir_plan::{ColumnKind, Options, PlanError, Table, type_name};
 
+use crate::file::Layout;
 pub(crate) use encode::largest_possible_record;
 pub use encode::{Encoded, cell_text};
 pub use time::TimeFormat;
+pub(crate) use time::time_text;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -26,7 +28,8 @@ impl Format {
 
     pub(crate) fn read(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
         options.require("format")?;
-        if options.choice("format", &[("json", true), ("raw_string", false)])? == Some(true) {
+        let is_json = options.choice("format", &[("json", true), ("raw_string", false)])? == Some(true);
+        if is_json && !options.flag("json.unstructured")? {
             return Ok(Self::Json(
                 options.choice("json.timestamp_format", TimeFormat::NAMES)?.unwrap_or(TimeFormat::Rfc3339),
             ));
@@ -36,11 +39,12 @@ impl Format {
         match payload[..] {
             [only] if only.data_type == DataType::Utf8 => Ok(Self::RawString),
             _ => Err(options
-                .error("format", "a raw_string table has one TEXT column, `value`, besides generated ones")),
+                .error("format", "a raw_string or unstructured table has one TEXT or JSON column, `value`, besides generated ones")),
         }
     }
 
-    pub(crate) fn for_source(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
+    /// Fails unless records can be decoded into the table's columns.
+    pub(crate) fn check_readable(table: &Table) -> Result<(), PlanError> {
         if table.columns.is_empty() {
             return Err(PlanError::new(table.place, "a source table must list its columns"));
         }
@@ -55,7 +59,17 @@ impl Format {
                 }
             }
         }
-        Self::read(options, table)
+        Ok(())
+    }
+
+    /// What a file that stands in for the table must hold.
+    pub fn layout(self, table: &Table) -> Layout {
+        match self {
+            Self::RawString => Layout::Lines,
+            Self::Json(_) => Layout::Fields(
+                table.columns.iter().filter(|column| column.kind == ColumnKind::Payload).cloned().collect(),
+            ),
+        }
     }
 
     /// `table` must have passed the checks for a source.

@@ -40,7 +40,7 @@ impl TimeFormat {
         }
     }
 
-    pub(super) fn parse(self, text: &str) -> Result<i64, String> {
+    pub fn parse(self, text: &str) -> Result<i64, String> {
         let is_date = matches!(text.as_bytes().get(4), Some(b'-' | b'/'));
         if !is_date && let Some(time) = self.parse_number(text) {
             return if PLAUSIBLE_NS.contains(&time) { Ok(time as i64) } else { Err(self.wrong_unit(text)) };
@@ -89,7 +89,7 @@ impl TimeFormat {
     }
 }
 
-pub(super) fn time_text(time_ns: i64) -> String {
+pub(crate) fn time_text(time_ns: i64) -> String {
     let digits = if time_ns % 1_000_000 == 0 { SecondsFormat::Millis } else { SecondsFormat::AutoSi };
     DateTime::from_timestamp_nanos(time_ns).to_rfc3339_opts(digits, true)
 }

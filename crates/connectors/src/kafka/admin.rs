@@ -58,6 +58,10 @@ pub fn create_missing_topics(cluster: &Cluster, topics: &[(String, i32)]) -> Res
     Ok(created)
 }
 
+pub(crate) fn require_topic(cluster: &Cluster, topic: &str) -> Result<(), Fault> {
+    Inspector::new(cluster, &[])?.require_topic(topic).map(drop)
+}
+
 /// Each topic's `max.message.bytes`, or Kafka's default where this client may not read it.
 pub(super) fn message_limits(cluster: &Cluster, topics: &[&str]) -> Result<Vec<usize>, Fault> {
     let admin: AdminClient<Listener> = cluster.client(Listener::default(), &[])?;

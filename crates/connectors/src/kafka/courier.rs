@@ -6,9 +6,6 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use datafusion::arrow::array::{Array, AsArray};
-use datafusion::arrow::datatypes::TimestampNanosecondType;
-use datafusion::arrow::record_batch::RecordBatch;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::Producer;
@@ -18,12 +15,10 @@ use super::admin::{commit_topic, create_missing_topics, message_limits};
 use super::client::{Cluster, Inspector, positions};
 use super::loader::Loader;
 use super::options::SinkOptions;
-use crate::format::cell_text;
+use super::topic_sink::TopicSink;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MARKER_FORMAT: &str = "weir1";
-/// Room for the headers of a record and of its batch.
-const RECORD_OVERHEAD_BYTES: usize = 256;
 
 pub(crate) struct Sinks {
     pub couriers: Vec<Box<dyn Courier>>,
@@ -45,8 +40,13 @@ pub(crate) fn connect_sinks(
         create_missing_topics(&cluster, &[(commit_topic.clone(), 1)])?;
         let limits =
             message_limits(&cluster, &sinks.iter().map(|sink| sink.topic.as_str()).collect::<Vec<_>>())?;
-        for (sink, &limit) in sinks.iter().zip(&limits) {
-            connected.screens.insert(sink.table.clone(), Box::new(SizeScreen { sink: sink.clone(), limit }));
+        let sinks: Vec<TopicSink> = sinks
+            .into_iter()
+            .zip(&limits)
+            .map(|(options, &limit)| TopicSink::new(options, limit))
+            .collect::<Result<_, _>>()?;
+        for sink in &sinks {
+            connected.screens.insert(sink.options.table.clone(), Box::new(sink.clone()));
         }
         // Two sets of options may reach the same cluster, and must not fence each other.
         let id = match connected.couriers.len() {
@@ -77,7 +77,7 @@ struct KafkaCourier {
     /// The transactional id.
     id: String,
     commit_topic: String,
-    sinks: Vec<SinkOptions>,
+    sinks: Vec<TopicSink>,
     settings: [(&'static str, String); 2],
     /// Dropped at any failure: starting anew settles the open transaction and rereads the marker.
     session: Option<Session>,
@@ -168,8 +168,8 @@ impl KafkaCourier {
         let producer = &loader.producer;
         producer.begin_transaction().map_err(|error| loader.fault("begin a transaction", &error))?;
         for parcel in delivery.parcels {
-            if let Some(sink) = self.sinks.iter().find(|sink| sink.table == parcel.table) {
-                send(loader, sink, &parcel.rows)?;
+            if let Some(sink) = self.sinks.iter().find(|sink| sink.options.table == parcel.table) {
+                sink.send(loader, &parcel.rows)?;
             }
         }
         let group = markers
@@ -190,54 +190,4 @@ impl KafkaCourier {
 
 fn marker_of(stamp: &Stamp) -> String {
     format!("{MARKER_FORMAT} {} {} {}", stamp.state, stamp.number, stamp.nonce)
-}
-
-fn key_of(sink: &SinkOptions, rows: &RecordBatch, row: usize) -> Option<String> {
-    cell_text(rows.column_by_name(sink.key_column.as_ref()?)?, row)
-}
-
-pub(super) fn send(loader: &Loader, sink: &SinkOptions, rows: &RecordBatch) -> Result<(), Fault> {
-    let encoded = sink.format.encode(rows)?;
-    let times = sink
-        .timestamp_column
-        .as_ref()
-        .and_then(|name| rows.column_by_name(name)?.as_primitive_opt::<TimestampNanosecondType>());
-    (0..rows.num_rows()).try_for_each(|row| {
-        let timestamp_ms =
-            times.filter(|times| times.is_valid(row)).map(|times| (times.value(row) / 1_000_000).max(0));
-        loader.send(&sink.topic, key_of(sink, rows, row).as_deref(), Some(encoded.record(row)), timestamp_ms)
-    })
-}
-
-pub(super) struct SizeScreen {
-    pub sink: SinkOptions,
-    pub limit: usize,
-}
-
-impl Screen for SizeScreen {
-    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        if crate::format::largest_possible_record(rows) + RECORD_OVERHEAD_BYTES <= self.limit {
-            return Vec::new();
-        }
-        let Ok(encoded) = self.sink.format.encode(rows) else { return Vec::new() };
-        let size = |row| {
-            encoded.record(row).len()
-                + key_of(&self.sink, rows, row).map_or(0, |key| key.len())
-                + RECORD_OVERHEAD_BYTES
-        };
-        let too_large = (0..rows.num_rows()).filter(|&row| size(row) > self.limit);
-        too_large
-            .map(|row| {
-                (
-                    row,
-                    format!(
-                        "the row takes {} bytes, and the topic `{}` allows {}",
-                        size(row),
-                        self.sink.topic,
-                        self.limit
-                    ),
-                )
-            })
-            .collect()
-    }
 }

@@ -7,10 +7,13 @@ mod group;
 mod loader;
 mod offsets;
 mod options;
+mod queue;
 mod source;
 mod topic_id;
+mod topic_sink;
 mod topics;
 
+pub(crate) use admin::require_topic;
 pub use admin::{commit_topic, create_missing_topics};
 pub use client::Cluster;
 pub(crate) use courier::connect_sinks;

@@ -4,6 +4,7 @@ use weir_engine::DEAD_LETTERS;
 use weir_plan::{Options, PlanError, Table};
 
 use super::client::Cluster;
+use crate::avro::{Registry, schema_of};
 use crate::format::Format;
 use crate::tables::{Installation, column_option, time_column_option};
 
@@ -30,6 +31,8 @@ pub struct SinkOptions {
     pub topic: String,
     pub(crate) table: String,
     pub(super) format: Format,
+    /// Replaces `format`: the registry, and the schema to register there.
+    pub(super) avro: Option<(Registry, serde_json::Value)>,
     pub key_column: Option<String>,
     pub(super) timestamp_column: Option<String>,
 }
@@ -56,9 +59,9 @@ impl SourceOptions {
         })
     }
 
-    /// The same source, from where it ends now.
-    pub fn from_now_on(self) -> Self {
-        Self { first_offset: FirstOffset::Latest, ..self }
+    /// Makes the source begin at the end of its topic, or else at the start, whatever its table says.
+    pub fn begin(&mut self, at_the_end: bool) {
+        self.first_offset = if at_the_end { FirstOffset::Latest } else { FirstOffset::Earliest };
     }
 }
 
@@ -70,12 +73,16 @@ impl SinkOptions {
     ) -> Result<Self, PlanError> {
         // Writing exactly once keeps either promise.
         options.choice("sink.commit_mode", &[("exactly_once", ()), ("at_least_once", ())])?;
+        let avro = Registry::read(options)?
+            .map(|registry| Ok((registry, schema_of("row", table.schema().fields())?)));
+        let avro = avro.transpose().map_err(|problem: String| options.error("format", problem))?;
         let name = |column: usize| table.columns[column].name.clone();
         Ok(Self {
             cluster: cluster(options, installation)?,
             topic: topic(options, installation)?,
             table: table.name.clone(),
-            format: Format::read(options, table)?,
+            format: if avro.is_some() { Format::JSON } else { Format::read(options, table)? },
+            avro,
             key_column: column_option(options, "sink.key_field", table)?.map(name),
             timestamp_column: time_column_option(options, "sink.timestamp_field", table)?.map(name),
         })
@@ -87,6 +94,7 @@ impl SinkOptions {
             topic: format!("{topic_prefix}{DEAD_LETTERS}"),
             table: DEAD_LETTERS.to_owned(),
             format: Format::JSON,
+            avro: None,
             key_column: Some("pipeline".to_owned()),
             timestamp_column: None,
         }

@@ -4,16 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rdkafka::consumer::base_consumer::PartitionQueue;
+use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message, Offset};
-use weir_engine::{
-    Bookmark, Fault, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record, Source, Span,
-};
+use weir_engine::{Bookmark, Fault, Origin, PartitionEnd, RawBatch, Source, Span};
 
 use super::client::{Inspector, Listener, offsets_in, positions};
 use super::options::{FirstOffset, SourceOptions};
+use super::queue::Queue;
 
 const BATCH_RECORDS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
@@ -42,7 +40,7 @@ struct Reading {
 
 struct Partition {
     id: i32,
-    queue: PartitionQueue<Listener>,
+    queue: Queue,
     next: i64,
     /// `i64::MAX` when reading without end.
     end: i64,
@@ -274,12 +272,7 @@ impl Source for KafkaSource {
         while batches.len() < wanted.max(count.min(64)) && empty_in_a_row < count {
             reading.turn = (reading.turn + 1) % count;
             let partition = &mut reading.partitions[reading.turn];
-            let mut batch = RawBatch {
-                origin: origin.clone(),
-                partition: partition.id,
-                bytes: Vec::new(),
-                records: Vec::new(),
-            };
+            let mut batch = RawBatch::new(origin.clone(), partition.id);
             if !paused.contains(&partition.id)
                 && let Err(error) = partition.fill(&mut batch)
             {
@@ -333,12 +326,8 @@ impl Reading {
         let (topic, mut assigned) = (&options.topic, Vec::new());
         for (id, next, end) in partitions {
             // Splitting before assigning keeps every record out of the shared queue.
-            let mut queue = self
-                .consumer
-                .split_partition_queue(topic, id)
-                .ok_or_else(|| Fault::Permanent(format!("`{topic}` has no partition {id}")))?;
-            let reader = std::thread::current();
-            queue.set_nonempty_callback(move || reader.unpark());
+            let queue = Queue::split(&self.consumer, topic, id);
+            let queue = queue.ok_or_else(|| Fault::Permanent(format!("`{topic}` has no partition {id}")))?;
             self.partitions.push(Partition { id, queue, next, end });
             assigned.extend((next < end).then_some((id, Offset::Offset(next))));
         }
@@ -361,34 +350,27 @@ impl Reading {
 }
 
 impl Partition {
+    /// Records that come with an error are kept too, since they will not be fetched again.
     fn fill(&mut self, batch: &mut RawBatch) -> Result<(), KafkaError> {
-        while self.next < self.end && batch.records.len() < BATCH_RECORDS && batch.bytes.len() < BATCH_BYTES {
-            let Some(message) = self.queue.poll(Duration::ZERO).transpose()? else { break };
-            if message.offset() >= self.end {
-                self.next = self.end;
-                break;
-            }
-            self.next = message.offset() + 1;
-            let mut keep = |bytes: &[u8]| {
-                let kept = &bytes[..bytes.len().min(MAX_RECORD_BYTES)];
-                batch.bytes.extend_from_slice(kept);
-                batch.bytes.len() - kept.len()..batch.bytes.len()
-            };
-            let payload = match message.payload() {
-                None => Payload::Tombstone,
-                Some(bytes) if bytes.len() > MAX_RECORD_BYTES => {
-                    Payload::Oversized { start: keep(bytes), length: bytes.len() }
+        let (mut outcome, mut has_more) = (Ok(()), true);
+        while has_more
+            && self.next < self.end
+            && batch.records.len() < BATCH_RECORDS
+            && batch.bytes.len() < BATCH_BYTES
+        {
+            has_more = self.queue.drain(|fetched| match fetched {
+                Ok(record) if record.offset >= self.end => self.next = self.end,
+                Ok(record) => {
+                    self.next = record.offset + 1;
+                    batch.push(record.offset, record.timestamp_ms, record.key, record.payload);
                 }
-                Some(bytes) => Payload::Bytes(keep(bytes)),
-            };
-            let key = message.key().map(keep);
-            batch.records.push(Record {
-                position: message.offset(),
-                stamped_ms: message.timestamp().to_millis(),
-                key,
-                payload,
+                Err(error) => outcome = Err(error),
             });
+            if has_more && batch.records.capacity() < BATCH_RECORDS {
+                batch.bytes.reserve((batch.bytes.len() * 17).min(BATCH_BYTES));
+                batch.records.reserve(BATCH_RECORDS);
+            }
         }
-        Ok(())
+        outcome
     }
 }

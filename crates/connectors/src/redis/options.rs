@@ -41,11 +41,6 @@ pub(super) enum Target {
 
 impl SinkOptions {
     pub(crate) fn read(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
-        let (option, urls) = match options.take("cluster.addresses") {
-            Some(urls) => ("cluster.addresses", urls),
-            None => ("address", options.require("address")?),
-        };
-        let address = Address::parse(&urls).map_err(|problem| options.error(option, problem))?;
         let ttl_seconds = options.integer("target.ttl_secs")?;
         if ttl_seconds.is_some_and(|seconds| !(1..=MAX_TTL_SECONDS).contains(&seconds)) {
             return Err(options.error("target.ttl_secs", "a lifetime is from 1 second to 100 years"));
@@ -53,7 +48,7 @@ impl SinkOptions {
         let expiry_column = time_column_option(options, "target.expiry_column", table)?;
         let target = target(options, table, expiry_column.is_some())?;
         Ok(Self {
-            address: address.with_login(options.take("username"), options.take("password")),
+            address: address(options)?,
             key: key(options, table)?,
             format: if matches!(target, Target::SortedSet { .. }) {
                 Format::JSON
@@ -73,6 +68,15 @@ impl SinkOptions {
         };
         self.key.iter().map(part).collect()
     }
+}
+
+pub(super) fn address(options: &mut Options) -> Result<Address, PlanError> {
+    let (option, urls) = match options.take("cluster.addresses") {
+        Some(urls) => ("cluster.addresses", urls),
+        None => ("address", options.require("address")?),
+    };
+    let address = Address::parse(&urls).map_err(|problem| options.error(option, problem))?;
+    Ok(address.with_login(options.take("username"), options.take("password")))
 }
 
 fn target(options: &mut Options, table: &Table, has_expiry: bool) -> Result<Target, PlanError> {

@@ -10,7 +10,7 @@ use weir_plan::{ColumnKind, Table, expr};
 
 use crate::clock::Sighting;
 use crate::rows::{Failure, Rows, isolate};
-use crate::source::{Decoder, MAX_RECORD_BYTES, Payload, RawBatch};
+use crate::source::{Decoder, Payload, RawBatch};
 use crate::wall::format_time;
 
 const MAX_AHEAD_NS: i64 = 3_600_000_000_000;
@@ -19,7 +19,7 @@ const LATEST_NS: i64 = 7_258_118_400_000_000_000;
 
 pub struct Admission {
     table: Table,
-    decoder: Box<dyn Decoder>,
+    pub decoder: Box<dyn Decoder>,
     stored: SchemaRef,
     schema: SchemaRef,
     columns: Vec<Arc<dyn PhysicalExpr>>,
@@ -49,11 +49,8 @@ impl Admission {
         let decoded = self.decoder.decode(batch);
         let mut rejected = decoded.rejected;
         rejected.extend(batch.records.iter().enumerate().filter_map(
-            |(index, record)| match record.payload {
-                Payload::Oversized { length, .. } => Some((
-                    index,
-                    format!("the record has {length} bytes, and the limit is {MAX_RECORD_BYTES}"),
-                )),
+            |(index, record)| match &record.payload {
+                Payload::Unreadable(record) => Some((index, record.reason.clone())),
                 _ => None,
             },
         ));

@@ -2,18 +2,20 @@
 
 mod admit;
 mod program;
+mod spill;
 
 use std::sync::Arc;
 
 use datafusion::common::Result;
 use rayon::prelude::*;
-use weir_plan::{Pipeline, Zone};
+use weir_plan::Zone;
 
 pub use admit::{Admission, Admitted};
 pub(crate) use program::{Outputs, Program, Routed, Staged};
+pub(crate) use spill::Spill;
 
 use crate::dead_letter::LostResult;
-use crate::window::{Chunk, Closing, Store};
+use crate::window::{Chunk, Closing, Store, session};
 
 /// Below this much state, waking other threads costs more than they save.
 const SMALL_STATE_BYTES: usize = 256 << 10;
@@ -32,11 +34,10 @@ struct Share {
 }
 
 impl Executor {
-    pub fn new(pipeline: Pipeline, shards: usize) -> Result<Self> {
-        let program = Program::new(pipeline)?;
+    pub fn new(program: Program, shards: usize) -> Self {
         let shards =
             (0..shards).map(|_| program.windows.iter().map(|_| Share::default()).collect()).collect();
-        Ok(Self { program, shards })
+        Self { program, shards }
     }
 
     pub fn shards(&self) -> usize {
@@ -77,7 +78,11 @@ impl Executor {
                 let due = window.closed + 1..last + 1;
                 if share.closing.is_none() && !due.is_empty() {
                     share.store.seal(&window.grouper, window.first_live_pane())?;
-                    share.closing = Closing::prepare(window, &share.store, due.clone())?;
+                    if window.window.session_gap_ns.is_none() {
+                        share.closing = Closing::prepare(window, &share.store, due.clone())?;
+                    } else if let Some(reach) = session::reach(window, &share.store, last) {
+                        reach_ns = reach_ns.min(reach * window.window.hop.slide_ns);
+                    }
                 }
                 if let Some(reach) = share
                     .closing
@@ -106,6 +111,9 @@ impl Executor {
                 {
                     let rows = closing.emit(window, &(window.closed + 1..last + 1), &mut lost)?;
                     outputs[window.node] = (!rows.is_empty()).then_some(rows);
+                }
+                if window.window.session_gap_ns.is_some() && last > window.closed {
+                    outputs[window.node] = session::close(window, &mut share.store, last, &mut lost)?;
                 }
                 share.closing.take_if(|closing| closing.windows.end <= last + 1);
                 share.store.expire(last + 1 - window.window.hop.panes());

@@ -1,17 +1,20 @@
 //! A pipeline's operators, run over rows one zone at a time.
 
+use std::sync::Arc;
+
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::common::Result;
 use weir_plan::{NodeId, Op, Pipeline, Zone};
 
 use crate::dead_letter::LostResult;
-use crate::operators::Operator;
+use crate::operators::{LookupTable, Operator};
 use crate::rows::{Failure, Rows, isolate};
 use crate::window::WindowOperator;
 
 pub(crate) struct Program {
     pub pipeline: Pipeline,
     pub windows: Vec<WindowOperator>,
+    pub lookups: Vec<Arc<LookupTable>>,
     operators: Vec<Operator>,
     /// By node: whether a sink or the gathered zone reads it.
     leaves_its_zone: Vec<bool>,
@@ -34,9 +37,10 @@ pub(crate) struct Routed {
 }
 
 impl Program {
-    pub fn new(pipeline: Pipeline) -> Result<Self> {
-        let operators =
-            (0..pipeline.nodes.len()).map(|id| Operator::new(&pipeline, id)).collect::<Result<_>>()?;
+    pub fn new(pipeline: Pipeline, lookups: Vec<Arc<LookupTable>>) -> Result<Self> {
+        let operators = (0..pipeline.nodes.len())
+            .map(|id| Operator::new(&pipeline, id, &lookups))
+            .collect::<Result<_>>()?;
         let windows = pipeline.windows().map(|(id, window)| {
             let node = &pipeline.nodes[id];
             WindowOperator::new(id, node, window, &pipeline.nodes[node.inputs[0]].schema)
@@ -48,7 +52,7 @@ impl Program {
         for &id in gathered.chain(pipeline.sinks.iter().map(|sink| &sink.inputs)).flatten() {
             leaves_its_zone[id] = true;
         }
-        Ok(Self { pipeline, windows, operators, leaves_its_zone })
+        Ok(Self { pipeline, windows, lookups, operators, leaves_its_zone })
     }
 
     /// A record that fails in any branch is rejected from all of them.
@@ -99,7 +103,13 @@ impl Program {
     /// Fills in the nodes of a zone after the windows, from the outputs already there.
     pub fn run_zone(&self, zone: Zone, mut outputs: Outputs, lost: &mut Vec<LostResult>) -> Result<Outputs> {
         for (id, node) in self.pipeline.nodes.iter().enumerate() {
-            if node.zone == zone && !matches!(node.op, Op::Window(_)) {
+            if let (Operator::Join(join), true) = (&self.operators[id], node.zone == zone) {
+                let side = |input: NodeId| {
+                    outputs[input].clone().unwrap_or_else(|| Rows::empty(&self.pipeline.nodes[input].schema))
+                };
+                outputs[id] = Some(join.apply(node, [&side(node.inputs[0]), &side(node.inputs[1])], lost)?)
+                    .filter(|rows| !rows.is_empty());
+            } else if node.zone == zone && !matches!(node.op, Op::Window(_)) {
                 let apply = |input: NodeId, rows: &Rows| {
                     self.operators[id].apply(node, &self.pipeline.nodes[input], rows, lost)
                 };

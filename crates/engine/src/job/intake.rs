@@ -21,9 +21,17 @@ const FEW_RECORDS: usize = 1024;
 
 impl Running {
     pub(super) fn poll(&mut self, source: usize) -> Result<Vec<RawBatch>, Error> {
-        Ok(self.sources[source]
+        if !self.sources[source].ahead.is_empty() {
+            return Ok(std::mem::take(&mut self.sources[source].ahead));
+        }
+        let batches = self.sources[source]
             .source
-            .poll(&self.clock.paused(source), BATCHES_PER_THREAD * self.config.threads)?)
+            .poll(&self.clock.paused(source), BATCHES_PER_THREAD * self.config.threads)?;
+        let prepare = || self.admissions[source].decoder.prepare(&batches);
+        if prepare().is_err() {
+            self.patience.retry("schema registry", prepare)?;
+        }
+        Ok(batches)
     }
 
     pub(super) fn take_in(&mut self, source: usize, batches: &[RawBatch]) -> Result<(), Error> {
@@ -39,7 +47,7 @@ impl Running {
     }
 
     pub(super) fn route(
-        &self,
+        &mut self,
         source: usize,
         batches: &[RawBatch],
     ) -> Result<Vec<(Admitted, Routed, Sighting)>, Error> {
@@ -54,7 +62,16 @@ impl Running {
             let sighting = admitted.sighting(&admitted.rows, batch, delay_ns, wall_ns);
             Ok((admitted, routed, sighting))
         });
-        routed.collect()
+        let (reader, wanted) = (&mut self.sources[source], BATCHES_PER_THREAD * self.config.threads);
+        let (routed, ahead) = match self.spill {
+            Some(_) if !is_small => {
+                let (ahead, routed) = rayon::join(|| reader.source.poll(&[], wanted), || routed.collect());
+                (routed, ahead?)
+            }
+            _ => (routed.collect(), Vec::new()),
+        };
+        reader.ahead = ahead;
+        self.check_lookups().and(routed)
     }
 
     /// Lets the clock catch up before each row that is behind it, as if rows had come one by one.
@@ -77,6 +94,7 @@ impl Running {
             let end_record = records.get(end_row).map_or(batch.records.len(), |&record| record as usize);
             let rows = admitted.rows.slice(first_row..end_row);
             let routed = self.executor.program.route(source, &rows, &admitted.times, self.executor.shards());
+            self.check_lookups()?;
             self.clock.observe(
                 (source, batch.partition),
                 admitted.sighting(&rows, batch, delay_ns, wall_ns),

@@ -15,20 +15,23 @@ use weir_plan::Pipeline;
 
 use commit::Commits;
 use outlets::Outlets;
-use retry::Patience;
-pub use wiring::{Arrival, Config, Ending, Input, Output, Recovery, Wiring};
+pub(crate) use retry::Patience;
+pub use wiring::{Arrival, Config, Ending, Input, LookupInput, Output, Recovery, Wiring};
 
 use crate::checkpoint::{Progress, Snapshot};
 use crate::clock::{Clock, END, Rules};
 use crate::error::Error;
-use crate::executor::{Admission, Executor};
-use crate::source::Source;
+use crate::executor::{Admission, Executor, Program, Spill};
+use crate::operators::LookupTable;
+use crate::source::{RawBatch, Source};
 use crate::stats::Phase;
 
 /// The longest sleep between two steps. Arriving records cut it short.
 const IDLE_PAUSE: Duration = Duration::from_millis(200);
 /// With this much undelivered, the job waits for its sinks.
 const MAX_OUTBOX_BYTES: usize = 32 << 20;
+/// A backtest spills at this fraction of the memory limit, since merging takes several times the state.
+const SPILL_SHARE: usize = 6;
 /// Deeply nested SQL is evaluated recursively.
 const STACK_BYTES: usize = 64 << 20;
 
@@ -46,6 +49,8 @@ struct Running {
     is_reading: bool,
     clock: Clock,
     executor: Executor,
+    /// Only when reading complete files without checkpoints, which is also when to read ahead.
+    spill: Option<Spill>,
     outlets: Outlets,
     commits: Option<Commits>,
     /// As of the last checkpoint.
@@ -59,6 +64,8 @@ struct Reader {
     source: Box<dyn Source>,
     /// None if no window depends on it, so that it has no say in the clock.
     rules: Option<Rules>,
+    /// Read while the batches before them were being decoded.
+    ahead: Vec<RawBatch>,
 }
 
 impl Reader {
@@ -95,17 +102,27 @@ impl Job {
                 planned.table.event_time.filter(|_| is_windowed && config.arrival != Arrival::Complete);
             let rules = event_time.map(|time| Rules { delay_ns: time.delay_ns, idle_ns });
             patience.monitor.stats().records.entry(planned.table.name.clone()).or_default();
-            sources.push(Reader { table: planned.table.name.clone(), source: input.source, rules });
+            sources.push(Reader {
+                table: planned.table.name.clone(),
+                source: input.source,
+                rules,
+                ahead: Vec::new(),
+            });
             admissions.push(Admission::new(&planned.table, input.decoder)?);
         }
+        let lookups = pipeline.lookups.iter().zip(wiring.lookups);
+        let lookups =
+            lookups.map(|(table, input)| LookupTable::new(table, input, patience.clone()).map(Arc::new));
+        let lookups = lookups.collect::<Result<_, _>>()?;
         let mut running = Running {
             outlets: Outlets::new(&pipeline, wiring.outputs, wiring.dead_letters, patience.clone()),
-            executor: Executor::new(pipeline, config.threads)?,
+            executor: Executor::new(Program::new(pipeline, lookups)?, config.threads),
             saved_at_ns: patience.wall.now_ns(),
             probed_at_ns: 0,
             saved: Progress::default(),
             clock: Clock::default(),
             is_reading: false,
+            spill: (config.arrival == Arrival::Complete && wiring.disk.is_none()).then(Spill::default),
             commits: None,
             config,
             patience,
@@ -149,6 +166,7 @@ impl Running {
         while self.clock.now_ns() != END && !self.patience.monitor.is_stopping() {
             self.step()?;
         }
+        self.close_spilled_windows()?;
         self.close_windows()?;
         self.checkpoint(true)?;
         if let Some(commits) = &mut self.commits {
@@ -167,9 +185,21 @@ impl Running {
             has_read |= !batches.is_empty();
             self.take_in(source, &batches)?;
         }
+        if let Some(spill) = self
+            .spill
+            .as_mut()
+            .filter(|_| self.executor.total_bytes() > self.config.memory_limit_bytes / SPILL_SHARE)
+        {
+            self.executor.seal(|_| true)?;
+            spill.write_out(&mut self.executor)?;
+        }
         self.follow_partitions();
         self.clock.tick();
-        if self.sources.iter().all(|reader| reader.source.open_partitions().is_empty()) {
+        if self
+            .sources
+            .iter()
+            .all(|reader| reader.ahead.is_empty() && reader.source.open_partitions().is_empty())
+        {
             self.clock.end();
             return self.check_memory();
         }
@@ -194,15 +224,40 @@ impl Running {
             .program
             .windows
             .iter()
-            .map(|window| self.clock.last_closable(window.window.hop.slide_ns))
+            .map(|window| {
+                self.clock.last_closable(window.window.hop.slide_ns, window.slides_until_first_result())
+            })
             .collect()
     }
 
     fn close_windows(&mut self) -> Result<(), Error> {
-        let last_closable = self.last_closable();
+        self.close_up_to(self.last_closable())
+    }
+
+    fn close_spilled_windows(&mut self) -> Result<(), Error> {
+        let Some(mut spill) = self.spill.take() else { return Ok(()) };
+        let budget_bytes = self.config.memory_limit_bytes / SPILL_SHARE / 2;
+        while !self.patience.monitor.is_stopping()
+            && let Some(complete_ns) = spill.read_back(&mut self.executor, budget_bytes)?
+        {
+            self.check_memory()?;
+            self.close_up_to(
+                self.executor
+                    .program
+                    .windows
+                    .iter()
+                    .map(|window| complete_ns / window.window.hop.slide_ns)
+                    .collect(),
+            )?;
+        }
+        self.check_memory()
+    }
+
+    fn close_up_to(&mut self, last_closable: Vec<i64>) -> Result<(), Error> {
         while self.executor.is_behind(&last_closable) && !self.patience.monitor.is_stopping() {
             let mut lost = Vec::new();
             let outputs = self.executor.close_some(&last_closable, &mut lost)?;
+            self.check_lookups()?;
             self.outlets.write(&self.executor.program.pipeline, &outputs, true, lost)?;
             self.checkpoint(false)?;
         }
@@ -233,6 +288,10 @@ impl Running {
         self.saved = progress.clone();
         let snapshot = Snapshot { progress, chunks, parcels: self.outlets.take_parcels()? };
         self.commits.as_mut().map_or(Ok(()), |commits| commits.submit(snapshot))
+    }
+
+    fn check_lookups(&self) -> Result<(), Error> {
+        self.executor.program.lookups.iter().try_for_each(|table| table.check())
     }
 
     fn view_of(&self, window: usize) -> &str {

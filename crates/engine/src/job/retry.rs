@@ -12,7 +12,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const RETRIES_PER_WARNING: u64 = 15;
 
 #[derive(Clone)]
-pub(super) struct Patience {
+pub(crate) struct Patience {
     pub pipeline: String,
     pub wall: Arc<dyn Wall>,
     pub monitor: Arc<Monitor>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::checkpoint::Disk;
 use crate::sink::{Courier, Screen, Sink};
-use crate::source::{Decoder, Source};
+use crate::source::{Decoder, Lookup, Source};
 use crate::stats::Monitor;
 use crate::wall::Wall;
 
@@ -48,6 +48,8 @@ pub enum Recovery {
 pub struct Wiring {
     /// One for each of the pipeline's sources.
     pub inputs: Vec<Input>,
+    /// One for each of the pipeline's lookup tables.
+    pub lookups: Vec<LookupInput>,
     /// One for each of the pipeline's sinks.
     pub outputs: Vec<Output>,
     pub dead_letters: Output,
@@ -64,6 +66,11 @@ pub struct Input {
     pub decoder: Box<dyn Decoder>,
     /// How long a partition that is read to its end must be silent to stop holding the clock.
     pub idle_after: Option<Duration>,
+}
+
+pub struct LookupInput {
+    pub lookup: Box<dyn Lookup>,
+    pub decoder: Box<dyn Decoder>,
 }
 
 #[derive(Default)]

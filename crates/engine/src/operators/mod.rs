@@ -1,12 +1,15 @@
 //! The operators that keep no state, compiled from a plan's nodes.
 
+mod join;
+mod lookup;
 mod over;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::UInt32Array;
-use datafusion::arrow::compute::concat_batches;
-use datafusion::common::cast::{as_boolean_array, as_int64_array};
+use datafusion::arrow::array::{Array, NullArray, UInt32Array};
+use datafusion::arrow::compute::{concat_batches, take};
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::common::cast::{as_boolean_array, as_int64_array, as_list_array};
 use datafusion::common::{Result, internal_err};
 use datafusion::physical_expr::PhysicalExpr;
 use weir_plan::{Node, NodeId, Op, Pipeline, Timing, expr};
@@ -14,6 +17,9 @@ use weir_plan::{Node, NodeId, Op, Pipeline, Timing, expr};
 use crate::dead_letter::LostResult;
 use crate::reduce::{Finishing, Grouper, one_each};
 use crate::rows::{Rows, isolate};
+use join::Join;
+use lookup::LookupJoin;
+pub(crate) use lookup::LookupTable;
 use over::Over;
 
 pub(crate) enum Operator {
@@ -22,12 +28,15 @@ pub(crate) enum Operator {
     Project(Vec<Arc<dyn PhysicalExpr>>),
     Filter(Arc<dyn PhysicalExpr>),
     Union,
+    Unnest(usize),
+    Lookup(LookupJoin),
+    Join(Join),
     Regroup(Box<Grouper>),
     Over(Over),
 }
 
 impl Operator {
-    pub fn new(pipeline: &Pipeline, id: NodeId) -> Result<Self> {
+    pub fn new(pipeline: &Pipeline, id: NodeId, lookups: &[Arc<LookupTable>]) -> Result<Self> {
         let node = &pipeline.nodes[id];
         let input = || &pipeline.nodes[node.inputs[0]].schema;
         Ok(match (&node.op, node.timing) {
@@ -37,8 +46,17 @@ impl Operator {
             }
             (Op::Filter(predicate), _) => Self::Filter(expr::compile(predicate, input())?),
             (Op::Union, _) => Self::Union,
+            (Op::Unnest(column), _) => Self::Unnest(*column),
+            (Op::Lookup(lookup), _) => Self::Lookup(LookupJoin {
+                table: Arc::clone(&lookups[lookup.table]),
+                key: expr::compile(&lookup.key, input())?,
+                keeps_unmatched: lookup.keeps_unmatched,
+            }),
+            (Op::Join(join), _) => {
+                Self::Join(Join::new(join, [input(), &pipeline.nodes[node.inputs[1]].schema])?)
+            }
             (Op::Regroup(grouping), Timing::Windowed(hop)) => {
-                Self::Regroup(Box::new(Grouper::new(node, hop, grouping, input())?))
+                Self::Regroup(Box::new(Grouper::new(node, hop, grouping, input(), false)?))
             }
             (Op::Regroup(_), _) => return internal_err!("a regrouping outside a window"),
             (Op::Over(function), _) => Self::Over(Over::new(function, input())?),
@@ -58,6 +76,8 @@ impl Operator {
                 rows.conform(&node.schema)?.filter(as_boolean_array(&evaluate(predicate)?)?)
             }
             Self::Union => rows.conform(&node.schema),
+            Self::Unnest(column) => unnest(rows, *column, &node.schema),
+            Self::Lookup(lookup) => lookup.apply(rows, &node.schema),
             _ => internal_err!("this operator does not map rows"),
         }
     }
@@ -80,7 +100,14 @@ impl Operator {
                 let key_rows = UInt32Array::from_iter_values(0..state.num_rows() as u32);
                 let ends = as_int64_array(state.column(0))?.clone();
                 grouper.finish(
-                    &Finishing { ends, keys, key_rows, states, ranges: &one_each(state.num_rows()) },
+                    &Finishing {
+                        ends,
+                        sessions: None,
+                        keys,
+                        key_rows,
+                        states,
+                        ranges: &one_each(state.num_rows()),
+                    },
                     lost,
                 )
             }
@@ -100,4 +127,26 @@ impl Operator {
             }
         }
     }
+}
+
+/// A null or empty array gives no row.
+fn unnest(rows: &Rows, column: usize, output: &SchemaRef) -> Result<Rows> {
+    let lists = as_list_array(rows.batch.column(column))?;
+    let offsets = lists.value_offsets();
+    let items = (0..rows.len()).filter(|&row| lists.is_valid(row));
+    let items =
+        items.flat_map(|row| (offsets[row]..offsets[row + 1]).map(move |item| (row as u32, item as u32)));
+    let (parents, items): (Vec<u32>, Vec<u32>) = items.unzip();
+    // Repeating each array for each of its items would take quadratic space.
+    let mut columns = rows.batch.columns().to_vec();
+    columns[column] = Arc::new(NullArray::new(rows.len()));
+    let others = Rows::new(
+        &expr::schema(columns.iter().map(|column| column.data_type())),
+        columns.clone(),
+        rows.tags.clone(),
+    )?;
+    let repeated = others.take(&parents.into())?;
+    let mut columns = repeated.batch.columns().to_vec();
+    columns[column] = take(lists.values(), &UInt32Array::from(items), None)?;
+    Rows::new(output, columns, repeated.tags)
 }

@@ -73,6 +73,15 @@ pub(super) fn choose(call: &AggregateFunction, schema: &SchemaRef) -> Result<Cho
     Ok(Choice { reducer, inputs, keep })
 }
 
+/// The first and the last event time of a group.
+pub(super) fn time_bounds() -> [Choice; 2] {
+    [ASCENDING, DESCENDING].map(|order| Choice {
+        reducer: Box::new(Pick { order: vec![order] }),
+        inputs: vec![Input::Time],
+        keep: None,
+    })
+}
+
 fn is_built_in(call: &AggregateFunction) -> bool {
     call.func.documentation().is_some()
 }

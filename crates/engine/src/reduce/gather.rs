@@ -10,8 +10,8 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Int64Array, ListArray, StructArray, UInt32Array, new_empty_array,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::compute::{LexicographicalComparator, SortOptions, concat, take_arrays};
-use datafusion::arrow::datatypes::Field;
+use datafusion::arrow::compute::{LexicographicalComparator, SortOptions, concat, take, take_arrays};
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::EmitTo;
 use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
@@ -23,7 +23,7 @@ use super::{Ranges, Reducer, moved, one_each};
 use crate::groups::{Arrangement, Groups};
 
 /// Overlapping windows repeat their values, so only this many are laid out at once.
-const VALUES_AT_ONCE: usize = 1 << 16;
+const VALUES_AT_ONCE: usize = 1 << 13;
 
 pub(super) struct Gather {
     /// How each gathered column sorts.
@@ -48,10 +48,21 @@ impl Gather {
     /// Sorts and deduplicates leading `ranges`, until they hold `limit` values.
     fn arrange(&self, order: &LexicographicalComparator, ranges: &Ranges, limit: usize) -> Arrangement {
         let mut arranged = Arrangement { order: Vec::new(), ranges: Vec::new() };
-        let mut rows = Vec::new();
+        // Windows overlap, so rows known to be in order are not compared again.
+        let (mut rows, mut in_order) = (Vec::new(), 0..0);
         for range in ranges {
+            if !in_order.contains(&range.start) {
+                in_order = range.start..range.start + 1;
+            }
+            while in_order.end < range.end
+                && order.compare(in_order.end as usize - 1, in_order.end as usize).is_le()
+            {
+                in_order.end += 1;
+            }
             rows.extend(range.clone());
-            rows.sort_by(|&left, &right| order.compare(left as usize, right as usize));
+            if in_order.end < range.end {
+                rows.sort_by(|&left, &right| order.compare(left as usize, right as usize));
+            }
             if self.distinct {
                 rows.dedup_by(|left, right| order.compare(*left as usize, *right as usize).is_eq());
             }
@@ -125,6 +136,25 @@ impl Reducer for Gather {
         }
         Ok(concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
     }
+}
+
+/// Arrow's `take`, which is slow on lists of structs, with those done column by column.
+pub(crate) fn take_states(columns: &[ArrayRef], rows: &UInt32Array) -> Result<Vec<ArrayRef>> {
+    let taken = columns.iter().map(|column| match (column.data_type(), column.as_list_opt::<i32>()) {
+        (DataType::List(item), Some(lists)) if lists.null_count() == 0 => {
+            let offsets = lists.value_offsets();
+            let items = rows
+                .values()
+                .iter()
+                .map(|&row| offsets[row as usize] as u32..offsets[row as usize + 1] as u32);
+            let values =
+                take(lists.values(), &UInt32Array::from(Vec::from_iter(items.clone().flatten())), None)?;
+            let offsets = OffsetBuffer::from_lengths(items.map(|items| items.len()));
+            Ok(Arc::new(ListArray::try_new(Arc::clone(item), offsets, values, None)?) as ArrayRef)
+        }
+        _ => Ok(take(column, rows, None)?),
+    });
+    taken.collect()
 }
 
 /// The gathered columns that `ranges` of lists cover, and the same ranges over those.

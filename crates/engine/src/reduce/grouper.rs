@@ -16,8 +16,8 @@ use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use weir_plan::{Grouping, Hop, Node, expr, window_fields};
 
-use super::choose::{Input, choose};
-use super::{Ranges, Reducer, indices};
+use super::choose::{Input, choose, time_bounds};
+use super::{Ranges, Reducer, indices, take_states};
 use crate::dead_letter::LostResult;
 use crate::groups::{Arrangement, Groups};
 use crate::rows::{Rows, isolate};
@@ -49,6 +49,8 @@ struct Aggregate {
 /// Groups that are ready to be finished, one entry of `ends`, `key_rows` and `ranges` each.
 pub(crate) struct Finishing<'a> {
     pub ends: Int64Array,
+    /// The starts and ends of sessions, which `ends` then only puts in order.
+    pub sessions: Option<[Int64Array; 2]>,
     pub keys: &'a [ArrayRef],
     pub key_rows: UInt32Array,
     pub states: &'a [ArrayRef],
@@ -56,7 +58,14 @@ pub(crate) struct Finishing<'a> {
 }
 
 impl Grouper {
-    pub fn new(node: &Node, hop: Hop, grouping: &Grouping, input: &SchemaRef) -> Result<Self> {
+    /// With `tracks_time`, the last two columns of state are a group's first and last event time.
+    pub fn new(
+        node: &Node,
+        hop: Hop,
+        grouping: &Grouping,
+        input: &SchemaRef,
+        tracks_time: bool,
+    ) -> Result<Self> {
         let keys = grouping.keys.iter().map(|key| expr::compile(key, input)).collect::<Result<_>>()?;
         let mut wanted: Vec<(Input, Option<usize>)> = Vec::new();
         let mut operand = |operand| {
@@ -66,8 +75,9 @@ impl Grouper {
             })
         };
         let mut aggregates = Vec::new();
-        for call in &grouping.aggregates {
-            let choice = choose(call, input)?;
+        let choices: Vec<_> =
+            grouping.aggregates.iter().map(|call| choose(call, input)).collect::<Result<_>>()?;
+        for choice in choices.into_iter().chain(time_bounds().into_iter().filter(|_| tracks_time)) {
             let keep = choice.keep.map(|keep| operand((Input::from(&keep), None)));
             let operands = choice.inputs.into_iter().map(|input| operand((input, keep))).collect();
             aggregates.push(Aggregate { reducer: choice.reducer, operands, keep, states: 0..0 });
@@ -148,7 +158,7 @@ impl Grouper {
         let mut groups = Groups::of(&identity[usize::from(one_bucket)..], batch.num_rows())?;
         groups.sort_by_row(|row| buckets[row]);
         let Arrangement { order, ranges } = groups.arrange();
-        let rest = take_arrays(rest, &UInt32Array::from(order), None)?;
+        let rest = take_states(rest, &UInt32Array::from(order))?;
         let mut columns = take_arrays(identity, &UInt32Array::from(groups.firsts), None)?;
         for aggregate in &self.aggregates {
             columns.extend(step(aggregate, &rest, &ranges)?);
@@ -162,14 +172,14 @@ impl Grouper {
             let (ends, key_rows) =
                 (groups.ends.slice(part.start, part.len()), groups.key_rows.slice(part.start, part.len()));
             let is_read = |column: usize| !self.node.schema.field(column).data_type().is_null();
-            let mut columns = vec![self.windows(&ends)];
+            let mut columns = vec![self.windows(groups, &part)];
             for key in groups.keys {
                 columns.push(match is_read(columns.len()) {
                     true => take(key, &key_rows, None)?,
                     false => Arc::new(NullArray::new(ends.len())),
                 });
             }
-            for aggregate in &self.aggregates {
+            for aggregate in &self.aggregates[..self.node.names.len() - self.first_state()] {
                 columns.push(match is_read(columns.len()) {
                     true => aggregate
                         .reducer
@@ -182,16 +192,21 @@ impl Grouper {
         for (group, reason) in failures {
             let keys = groups.keys.iter().map(|key| key.slice(groups.key_rows.value(group) as usize, 1));
             let row: Vec<ArrayRef> =
-                [self.windows(&groups.ends.slice(group, 1))].into_iter().chain(keys).collect();
+                [self.windows(groups, &(group..group + 1))].into_iter().chain(keys).collect();
             lost.push(LostResult::new(&self.node.view, reason, &self.node.names, &row, 0));
         }
         Rows::concat(&self.node.schema, parts)
     }
 
-    fn windows(&self, ends: &Int64Array) -> ArrayRef {
-        let starts: TimestampNanosecondArray = ends.unary(|end| end - self.hop.width_ns);
-        let ends = TimestampNanosecondArray::new(ends.values().clone(), None);
-        Arc::new(StructArray::new(window_fields(), vec![Arc::new(starts), Arc::new(ends)], None))
+    fn windows(&self, groups: &Finishing, part: &Range<usize>) -> ArrayRef {
+        let slice = |times: &Int64Array| times.slice(part.start, part.len());
+        let edges = match &groups.sessions {
+            Some(edges) => edges.each_ref().map(slice),
+            None => [slice(&groups.ends).unary(|end| end - self.hop.width_ns), slice(&groups.ends)],
+        };
+        let edges = edges
+            .map(|times| Arc::new(TimestampNanosecondArray::new(times.values().clone(), None)) as ArrayRef);
+        Arc::new(StructArray::new(window_fields(), edges.to_vec(), None))
     }
 }
 

@@ -15,6 +15,7 @@ use std::ops::Range;
 use datafusion::arrow::array::ArrayRef;
 use datafusion::common::Result;
 
+pub(crate) use gather::take_states;
 pub(crate) use grouper::{Finishing, Grouper};
 
 pub(crate) type Ranges = [Range<u32>];

@@ -3,23 +3,22 @@
 use std::ops::Range;
 
 use datafusion::arrow::array::{Int64Array, UInt32Array};
-use datafusion::arrow::compute::take_arrays;
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::common::Result;
 
 use super::WindowOperator;
 use super::chunk::{key_hashes, panes_of};
-use super::store::{Store, joined};
+use super::store::Store;
 use crate::dead_letter::LostResult;
 use crate::groups::{Arrangement, Groups};
-use crate::reduce::Finishing;
+use crate::reduce::{Finishing, take_states};
 use crate::rows::Rows;
 
 const MAX_WINDOWS: i64 = 1 << 16;
 /// New state rows taken on at once, unless the windows already cover more than that.
-const NEW_ROWS: usize = 1 << 17;
-/// Roughly the rows given out at once. A single window is never split.
-const OUTPUT_ROWS: i64 = 1 << 17;
+pub(super) const NEW_ROWS: usize = 1 << 17;
+/// Roughly the rows given out at once, unless the state is larger. A single window is never split.
+const OUTPUT_ROWS: i64 = 1 << 16;
 
 pub(crate) struct Closing {
     pub windows: Range<i64>,
@@ -43,7 +42,10 @@ impl Closing {
     /// The next windows with something to give among `due`, if there are any.
     pub fn prepare(operator: &WindowOperator, store: &Store, due: Range<i64>) -> Result<Option<Self>> {
         let Some(windows) = next_windows(operator, store, due) else { return Ok(None) };
-        let Some(state) = covered_state(operator, store, &windows)? else { return Ok(None) };
+        let [covered, newest] = [operator.window.hop.panes(), operator.due_for()]
+            .map(|back| windows.start - back..windows.end - 1);
+        let anchor_keys = operator.window.recent.as_ref().map(|recent| &recent.keys[..]);
+        let Some(state) = store.fetch(&covered, &newest, anchor_keys)? else { return Ok(None) };
         let state_panes = panes_of(&state);
         let mut groups = Groups::of(&state.columns()[1..operator.grouper.first_state()], state.num_rows())?;
         let anchors = operator.wider_anchor().map(|keys| key_hashes(&state, keys)).transpose()?;
@@ -98,11 +100,8 @@ impl Closing {
         for run in &self.runs {
             let [first, end] =
                 [run.windows.start, run.windows.end].map(|window| (window - self.windows.start) as usize);
-            // A run reads its rows once, which is far cheaper than giving a row out.
-            let (keys, reading) = (run.keys.len() as i64, self.rows_of(&run.keys).len() as i64 / 16);
-            changes[first] += keys + reading;
-            changes[first + 1] -= reading;
-            changes[end] -= keys;
+            changes[first] += run.keys.len() as i64;
+            changes[end] -= run.keys.len() as i64;
         }
         let (mut per_window, mut total) = (0, 0);
         self.work_before = Vec::from_iter(changes.iter().map(|change| {
@@ -115,7 +114,7 @@ impl Closing {
     /// The last window that fits in one output, counting from `next`.
     pub fn reach(&self, next: i64) -> i64 {
         let done = (next - self.windows.start).max(0);
-        let allowed = self.work_before[done as usize] + OUTPUT_ROWS;
+        let allowed = self.work_before[done as usize] + OUTPUT_ROWS.max(self.panes.len() as i64);
         let fitting = self.work_before.partition_point(|&work| work <= allowed) as i64 - 1;
         (self.windows.start + fitting.max(done + 1)).min(self.windows.end) - 1
     }
@@ -129,18 +128,21 @@ impl Closing {
         let (width, slide_ns) = (operator.window.hop.panes(), operator.window.hop.slide_ns);
         let (mut members, mut ranges, mut ends, mut key_rows) =
             (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for run in &self.runs {
-            let due = run.windows.start.max(windows.start)..run.windows.end.min(windows.end);
-            if due.is_empty() {
-                continue;
-            }
-            for key in run.keys.clone() {
+        let mut due = Vec::new();
+        for runs in self.runs.chunk_by(|one, next| one.keys == next.keys) {
+            let first = runs.partition_point(|run| run.windows.end <= windows.start);
+            let overlapping = runs[first..].iter().take_while(|run| run.windows.start < windows.end);
+            due.clear();
+            due.extend(
+                overlapping
+                    .flat_map(|run| run.windows.start.max(windows.start)..run.windows.end.min(windows.end)),
+            );
+            for key in runs[0].keys.clone().filter(|_| !due.is_empty()) {
                 let rows = self.rows_of(&(key..key + 1));
-                let skipped = self.panes[rows.clone()].partition_point(|&pane| pane < due.start - width);
-                let (order, panes) =
-                    (&self.by_key.order[rows.clone()][skipped..], &self.panes[rows][skipped..]);
+                let skipped = self.panes[rows.clone()].partition_point(|&pane| pane < due[0] - width);
+                let (from, panes) = (rows.start + skipped, &self.panes[rows][skipped..]);
                 let (base, mut first, mut end) = (members.len(), 0, 0);
-                for window in due.clone() {
+                for &window in &due {
                     while end < panes.len() && panes[end] < window {
                         end += 1;
                     }
@@ -150,16 +152,18 @@ impl Closing {
                     if first < end {
                         ranges.push((base + first) as u32..(base + end) as u32);
                         ends.push(window * slide_ns);
-                        key_rows.push(order[0]);
+                        key_rows.push(self.by_key.order[from]);
                     }
                 }
-                members.extend_from_slice(&order[..end]);
+                members.extend_from_slice(&self.by_key.order[from..from + end]);
             }
         }
         let (keys, states) = self.state.columns()[1..].split_at(operator.grouper.first_state() - 1);
-        let states = &take_arrays(states, &UInt32Array::from(members), None)?;
+        let states = &take_states(states, &UInt32Array::from(members))?;
         let (ends, key_rows) = (Int64Array::from(ends), UInt32Array::from(key_rows));
-        operator.grouper.finish(&Finishing { ends, keys, key_rows, states, ranges: &ranges }, lost)
+        operator
+            .grouper
+            .finish(&Finishing { ends, sessions: None, keys, key_rows, states, ranges: &ranges }, lost)
     }
 }
 
@@ -170,33 +174,16 @@ fn next_windows(operator: &WindowOperator, store: &Store, due: Range<i64>) -> Op
         return None;
     }
     let budget = NEW_ROWS.max(store.rows_in(&(first - operator.due_for()..first)));
-    let (mut fitting, mut too_many) = (first, (due.end - 1).min(first + MAX_WINDOWS) + 1);
-    while too_many - fitting > 1 {
-        let last = fitting.midpoint(too_many);
-        *(if store.rows_in(&(first..last)) <= budget { &mut fitting } else { &mut too_many }) = last;
-    }
-    Some(first..fitting + 1)
+    let fits = |last| store.rows_in(&(first..last)) <= budget;
+    Some(first..last_fitting(first, (due.end - 1).min(first + MAX_WINDOWS), fits) + 1)
 }
 
-/// The state rows that `windows` need. Where few keys are due, only theirs are fetched.
-fn covered_state(
-    operator: &WindowOperator,
-    store: &Store,
-    windows: &Range<i64>,
-) -> Result<Option<RecordBatch>> {
-    let covered = windows.start - operator.window.hop.panes()..windows.end - 1;
-    let newest = windows.start - operator.due_for()..windows.end - 1;
-    let chunks = || store.chunks().iter().filter(|chunk| !chunk.rows_in(&covered).is_empty());
-    let Some(recent) =
-        operator.window.recent.as_ref().filter(|_| 4 * store.rows_in(&newest) < store.rows_in(&covered))
-    else {
-        return joined(&chunks().map(|chunk| chunk.slice(&covered)).collect::<Vec<_>>());
-    };
-    let mut anchors = Vec::new();
-    for chunk in chunks().filter(|chunk| !chunk.rows_in(&newest).is_empty()) {
-        anchors.extend(key_hashes(&chunk.slice(&newest), &recent.keys)?);
+/// The last window up to `limit` that `fits`, and at least `first`.
+pub(super) fn last_fitting(first: i64, limit: i64, fits: impl Fn(i64) -> bool) -> i64 {
+    let (mut fitting, mut too_many) = (first, limit + 1);
+    while too_many - fitting > 1 {
+        let last = fitting.midpoint(too_many);
+        *(if fits(last) { &mut fitting } else { &mut too_many }) = last;
     }
-    anchors.sort_unstable();
-    anchors.dedup();
-    joined(&chunks().map(|chunk| chunk.select(&covered, &recent.keys, &anchors)).collect::<Result<Vec<_>>>()?)
+    fitting
 }

@@ -6,6 +6,7 @@
 
 mod chunk;
 mod closing;
+pub(crate) mod session;
 mod store;
 
 use datafusion::arrow::array::Int64Array;
@@ -35,7 +36,8 @@ pub(crate) struct WindowOperator {
 
 impl WindowOperator {
     pub fn new(id: NodeId, node: &Node, window: &Window, input: &SchemaRef) -> Result<Self> {
-        let grouper = Grouper::new(node, window.hop, &window.grouping, input)?;
+        let grouper =
+            Grouper::new(node, window.hop, &window.grouping, input, window.session_gap_ns.is_some())?;
         let empty = Rows::empty(input);
         let state_schema =
             grouper.start(&grouper.inputs(&empty.batch, empty.tags.clone(), &empty.tags)?)?.schema();
@@ -56,6 +58,11 @@ impl WindowOperator {
     /// The oldest pane that an open window covers.
     pub fn first_live_pane(&self) -> i64 {
         self.closed + 1 - self.window.hop.panes()
+    }
+
+    /// How many slides after the start of its pane a row first shows in a result.
+    pub fn slides_until_first_result(&self) -> i64 {
+        if self.window.session_gap_ns.is_some() { self.window.hop.panes() } else { 1 }
     }
 
     /// Splits inputs or states by the thread that holds their keys.

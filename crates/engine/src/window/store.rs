@@ -7,7 +7,7 @@ use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::common::Result;
 
-use super::chunk::Chunk;
+use super::chunk::{Chunk, key_hashes};
 use crate::reduce::Grouper;
 use crate::rows::bytes_of;
 
@@ -31,6 +31,10 @@ pub(crate) struct Store {
 impl Store {
     pub fn chunks(&self) -> &[Arc<Chunk>] {
         &self.chunks
+    }
+
+    pub fn take_chunks(&mut self) -> Vec<Arc<Chunk>> {
+        std::mem::take(&mut self.chunks)
     }
 
     pub fn bytes(&self) -> usize {
@@ -59,6 +63,10 @@ impl Store {
         (self.staged_rows, self.staged_bytes) = (0, 0);
         let Some(inputs) = joined(&staged)? else { return Ok(()) };
         self.add(Chunk::new(grouper.start(&inputs)?));
+        self.compact(grouper, first_live)
+    }
+
+    pub fn compact(&mut self, grouper: &Grouper, first_live: i64) -> Result<()> {
         if let Some(first) = self.first_to_merge() {
             let live: Vec<RecordBatch> =
                 self.chunks.drain(first..).map(|chunk| chunk.slice(&(first_live..i64::MAX))).collect();
@@ -87,6 +95,26 @@ impl Store {
         first
     }
 
+    /// The rows in the panes `covered`. It may leave out those whose anchor has no row in `wanted`.
+    pub fn fetch(
+        &self,
+        covered: &Range<i64>,
+        wanted: &Range<i64>,
+        anchor_keys: Option<&[usize]>,
+    ) -> Result<Option<RecordBatch>> {
+        let chunks = || self.chunks.iter().filter(|chunk| !chunk.rows_in(covered).is_empty());
+        let Some(keys) = anchor_keys.filter(|_| 4 * self.rows_in(wanted) < self.rows_in(covered)) else {
+            return joined(&chunks().map(|chunk| chunk.slice(covered)).collect::<Vec<_>>());
+        };
+        let mut anchors = Vec::new();
+        for chunk in chunks().filter(|chunk| !chunk.rows_in(wanted).is_empty()) {
+            anchors.extend(key_hashes(&chunk.slice(wanted), keys)?);
+        }
+        anchors.sort_unstable();
+        anchors.dedup();
+        joined(&chunks().map(|chunk| chunk.select(covered, keys, &anchors)).collect::<Result<Vec<_>>>()?)
+    }
+
     pub fn expire(&mut self, first_live: i64) {
         self.chunks.retain(|chunk| chunk.panes()[chunk.len() - 1] >= first_live);
     }
@@ -104,7 +132,7 @@ impl Store {
 }
 
 /// The batches as one, unless they hold no rows.
-pub(super) fn joined(batches: &[RecordBatch]) -> Result<Option<RecordBatch>> {
+fn joined(batches: &[RecordBatch]) -> Result<Option<RecordBatch>> {
     let filled: Vec<&RecordBatch> = batches.iter().filter(|batch| batch.num_rows() > 0).collect();
     Ok(match filled[..] {
         [] => None,

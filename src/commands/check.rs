@@ -1,0 +1,59 @@
+//! `weir check`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+use crate::logging;
+use crate::project::{Project, TextFile};
+use crate::settings::Overrides;
+
+/// Find what is wrong with pipelines, without running them
+#[derive(clap::Args)]
+pub struct Args {
+    /// The pipelines [default: those in the project's pipelines/ folder]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Also check that the services answer and have the topics, tables and columns
+    #[arg(long)]
+    connect: bool,
+
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let project = Project::open(&self.files, &self.overrides)?;
+        let mut failed = 0;
+        for file in &project.files {
+            match self.check(&project, file) {
+                Ok(()) => writeln!(std::io::stdout(), "ok  {}", file.path.display())?,
+                Err(error) if project.files.len() == 1 => return Err(error),
+                Err(error) => {
+                    logging::fatal(&format!("{error:#}\n"));
+                    failed += 1;
+                }
+            }
+        }
+        if failed > 0 {
+            bail!("{failed} of {} pipelines have errors", project.files.len());
+        }
+        Ok(())
+    }
+
+    fn check(&self, project: &Project, file: &TextFile) -> Result<()> {
+        let planned = project.plan(file, &project.settings)?;
+        planned
+            .pipeline
+            .warnings
+            .iter()
+            .for_each(|warning| eprintln!("warning: {}\n", file.explain(warning)));
+        if self.connect {
+            planned.tables.inspect().with_context(|| file.path.display().to_string())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,20 @@
+//! `weir completions`.
+
+use std::io::Write;
+
+use clap::CommandFactory;
+
+/// Print the completion script for a shell
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  source <(weir completions bash)")]
+pub struct Args {
+    shell: clap_complete::Shell,
+}
+
+impl Args {
+    pub fn run(self) -> anyhow::Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut crate::Cli::command(), "weir", &mut script);
+        Ok(std::io::stdout().write_all(&script)?)
+    }
+}

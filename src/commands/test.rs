@@ -1,0 +1,118 @@
+//! `weir test`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use crate::cases::{self, Case};
+use crate::project::{Project, TextFile};
+use crate::settings::Overrides;
+
+const SUFFIX: &str = "test.md";
+
+/// Run the tests that lie beside pipelines, as NAME.test.md; needs no service
+///
+/// Each test runs twice: straight through, and with a restart from a checkpoint in the middle.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Pipelines, or their test files [default: those in the project's pipelines/ folder]
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// Replace the expected rows with what the pipeline gives
+    #[arg(long)]
+    rewrite: bool,
+
+    /// Run only the tests whose title contains TEXT
+    #[arg(long, value_name = "TEXT")]
+    only: Option<String>,
+
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: usize,
+    rewritten: usize,
+    failed: usize,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let pipeline_of = |path: &PathBuf| {
+            path.to_str()
+                .and_then(|path| path.strip_suffix(SUFFIX))
+                .map_or(path.clone(), |stem| format!("{stem}sql").into())
+        };
+        let mut paths: Vec<PathBuf> = self.files.iter().map(pipeline_of).collect();
+        paths.dedup();
+        let project = Project::open(&paths, &self.overrides)?;
+        if project.root.is_none() && paths.is_empty() {
+            bail!(
+                "there is no weir.toml here or above; name a pipeline, or start a project with `weir init`"
+            );
+        }
+        let mut tally = Tally::default();
+        for file in &project.files {
+            match file.path.with_extension(SUFFIX) {
+                tests if tests.exists() || !paths.is_empty() => {
+                    self.run_file(&project, file, &tests, &mut tally)?
+                }
+                _ => writeln!(std::io::stdout(), "{} has no tests", file.path.display())?,
+            }
+        }
+        let Tally { passed, rewritten, failed } = tally;
+        match (failed, passed + rewritten) {
+            (0, 0) => bail!("no test was run; a test starts with a line like `## what it shows`"),
+            (0, _) => Ok(writeln!(
+                std::io::stdout(),
+                "\n{passed} passed{}",
+                if self.rewrite { format!(", {rewritten} rewritten") } else { String::new() }
+            )?),
+            _ => bail!(
+                "{failed} failed, {passed} passed. If the new rows are right, `weir test --rewrite` records them"
+            ),
+        }
+    }
+
+    fn run_file(&self, project: &Project, pipeline: &TextFile, path: &Path, tally: &mut Tally) -> Result<()> {
+        let (file, mut out) = (TextFile::read(path)?, std::io::stdout());
+        let cases = cases::parse(&file)?;
+        writeln!(out, "{}", path.display())?;
+        let mut corrections = Vec::new();
+        let is_chosen = |case: &&Case| {
+            self.only.as_ref().is_none_or(|text| case.title.to_lowercase().contains(&text.to_lowercase()))
+        };
+        for case in cases.iter().filter(is_chosen) {
+            let place = format!("{}:{}", path.display(), case.line + 1);
+            let verdict =
+                cases::judge(project, pipeline, case).with_context(|| format!("{place}: {}", case.title))?;
+            let (word, count) = match (verdict.mismatches.is_empty(), &verdict.problem) {
+                (true, None) => ("ok       ", &mut tally.passed),
+                (false, None) if self.rewrite => ("rewritten", &mut tally.rewritten),
+                _ => ("FAILED   ", &mut tally.failed),
+            };
+            *count += 1;
+            writeln!(out, "  {word} {}", case.title)?;
+            for report in
+                verdict.problem.iter().chain(verdict.mismatches.iter().map(|mismatch| &mismatch.report))
+            {
+                writeln!(out, "\n    {place}: {}\n", report.replace('\n', "\n    "))?;
+            }
+            corrections
+                .extend(verdict.mismatches.into_iter().filter(|_| self.rewrite && verdict.problem.is_none()));
+        }
+        if !corrections.is_empty() {
+            let mut lines: Vec<String> = file.text.lines().map(str::to_owned).collect();
+            corrections
+                .into_iter()
+                .rev()
+                .for_each(|mismatch| drop(lines.splice(mismatch.lines, mismatch.replacement)));
+            std::fs::write(path, lines.join("\n") + "\n")
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        Ok(())
+    }
+}

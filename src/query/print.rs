@@ -1,0 +1,163 @@
+//! Rows on standard output as a table, JSON lines or CSV.
+
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use weir_connectors::format::{self, cell_text};
+use weir_engine::{Fault, Monitor, Sink};
+
+/// A table's columns are sized to fit this many rows at a time.
+const ROWS_PER_PAGE: usize = 1000;
+
+#[derive(clap::Args)]
+#[group(id = "Printing")]
+pub struct Args {
+    #[arg(long, value_enum, default_value = "table")]
+    format: Format,
+
+    /// Stop after N rows
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Csv,
+}
+
+#[derive(Clone)]
+pub struct Printer {
+    format: Format,
+    /// Rows must show as they come, rather than a page at a time.
+    is_prompt: bool,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    rows_left: usize,
+    has_header: bool,
+    widths: Vec<usize>,
+    page: Vec<Vec<String>>,
+}
+
+impl Args {
+    pub fn printer(&self, is_prompt: bool) -> Printer {
+        let state = State { rows_left: self.limit.unwrap_or(usize::MAX), ..State::default() };
+        Printer { format: self.format, is_prompt, state: Arc::new(Mutex::new(state)) }
+    }
+}
+
+impl Printer {
+    pub fn print(&self, rows: &RecordBatch) -> Result<()> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let rows = rows.slice(0, rows.num_rows().min(state.rows_left));
+        state.rows_left -= rows.num_rows();
+        if self.format == Format::Json {
+            return Ok(io::stdout().write_all(&format::Format::JSON.encode(&rows)?.lines)?);
+        }
+        for row in 0..rows.num_rows() {
+            let cell =
+                |column: &ArrayRef| self.safe(cell_text(column, row), !column.data_type().is_numeric());
+            state.page.push(rows.columns().iter().map(cell).collect());
+        }
+        if self.is_prompt || state.page.len() >= ROWS_PER_PAGE {
+            Ok(self.flush(&mut state, rows.schema_ref())?)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn finish(&self, schema: &SchemaRef) -> Result<()> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.format == Format::Json { Ok(()) } else { Ok(self.flush(&mut state, schema)?) }
+    }
+
+    /// A sink that stops its job at the limit, or when nobody reads the output any more.
+    pub fn as_sink(&self, monitor: &Arc<Monitor>) -> impl Sink + use<> {
+        Printing(self.clone(), Arc::clone(monitor))
+    }
+
+    /// Keeps text from acting as a formula in a spreadsheet, or as a command in a terminal.
+    fn safe(&self, text: Option<String>, is_text: bool) -> String {
+        match (self.format, text) {
+            (Format::Csv, Some(text))
+                if is_text
+                    && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) =>
+            {
+                format!("'{text}")
+            }
+            (Format::Table, Some(text)) => text
+                .chars()
+                .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
+                .collect(),
+            (_, text) => text.unwrap_or_default(),
+        }
+    }
+
+    fn flush(&self, state: &mut State, schema: &SchemaRef) -> io::Result<()> {
+        let needs_header = !std::mem::replace(&mut state.has_header, true);
+        let header = needs_header.then(|| {
+            schema.fields().iter().map(|field| self.safe(Some(field.name().clone()), true)).collect()
+        });
+        let lines: Vec<Vec<String>> = header.into_iter().chain(state.page.drain(..)).collect();
+        let mut out = Vec::new();
+        if self.format == Format::Csv {
+            // Quoting all text keeps a spreadsheet that splits at semicolons from finding a formula inside.
+            let mut csv =
+                csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(&mut out);
+            lines.iter().try_for_each(|line| csv.write_record(line))?;
+            csv.flush()?;
+        } else {
+            state.widths.resize(schema.fields().len(), 0);
+            for line in &lines {
+                state
+                    .widths
+                    .iter_mut()
+                    .zip(line)
+                    .for_each(|(width, cell)| *width = cell.chars().count().max(*width).min(200));
+            }
+            for (index, line) in lines.iter().enumerate() {
+                let cells = line.iter().zip(&state.widths).zip(schema.fields());
+                let cells = cells.map(|((cell, width), field)| {
+                    if field.data_type().is_numeric() {
+                        format!("{cell:>width$}")
+                    } else {
+                        format!("{cell:width$}")
+                    }
+                });
+                writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+                if needs_header && index == 0 {
+                    writeln!(
+                        out,
+                        "{}",
+                        state.widths.iter().map(|width| "-".repeat(*width)).collect::<Vec<_>>().join("  ")
+                    )?;
+                }
+            }
+        }
+        io::stdout().write_all(&out)
+    }
+}
+
+struct Printing(Printer, Arc<Monitor>);
+
+impl Sink for Printing {
+    fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
+        let Self(printer, monitor) = self;
+        match printer.print(rows) {
+            Err(error) if !crate::is_broken_pipe(&error) => {
+                return Err(Fault::Permanent(format!("cannot print the rows: {error}")));
+            }
+            Ok(()) if printer.state.lock().unwrap_or_else(PoisonError::into_inner).rows_left > 0 => {}
+            _ => monitor.stop(),
+        }
+        Ok(())
+    }
+}
