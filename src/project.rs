@@ -18,6 +18,8 @@ pub static SHIPPED_FOLDERS: [(&str, Dir); 3] = [
     ("sql", include_dir!("$CARGO_MANIFEST_DIR/sql")),
 ];
 
+const DEFAULT_JOBS: [&str; 4] = ["hot_keys", "login_anomalies", "risk_checks", "index_prices"];
+
 pub struct Project {
     /// None for the shipped project.
     pub root: Option<PathBuf>,
@@ -61,8 +63,13 @@ impl Project {
         Self::at(root, files, overrides)
     }
 
+    /// The shipped project, and of its pipelines the default four.
     pub fn shipped(overrides: &Overrides) -> Result<Self> {
-        Self::at(None, Vec::new(), overrides)
+        let mut project = Self::at(None, Vec::new(), overrides)?;
+        project
+            .files
+            .retain(|file| DEFAULT_JOBS.iter().any(|job| file.path.file_stem() == Some(job.as_ref())));
+        Ok(project)
     }
 
     fn at(root: Option<PathBuf>, files: Vec<TextFile>, overrides: &Overrides) -> Result<Self> {

@@ -10,16 +10,23 @@ use weir_udf::{Function, UdfFile};
 #[path = "../udfs"]
 mod files {
     pub mod cache_key;
+    pub mod checked_flows;
     pub mod checked_weights;
     pub mod clamped_count;
     pub mod clamped_mean;
     pub mod exchange_weight;
     pub mod failures_before_success;
     pub mod ip_network;
+    pub mod log_client;
     pub mod log_line;
     pub mod log_request;
     pub mod log_status;
     pub mod log_time;
+    pub mod missing_links;
+    pub mod percentile;
+    pub mod plain_decimal;
+    pub mod stage_width;
+    pub mod step_stage;
     pub mod top_speed;
 }
 
@@ -31,16 +38,23 @@ macro_rules! sources_and_entries {
 
 const SHIPPED: &[(&str, Entry)] = sources_and_entries!(
     cache_key,
+    checked_flows,
     checked_weights,
     clamped_count,
     clamped_mean,
     exchange_weight,
     failures_before_success,
     ip_network,
+    log_client,
     log_line,
     log_request,
     log_status,
     log_time,
+    missing_links,
+    percentile,
+    plain_decimal,
+    stage_width,
+    step_stage,
     top_speed
 );
 

@@ -117,7 +117,9 @@ fn agree(expected: &str, found: &str, data_type: &DataType) -> bool {
         || match data_type {
             DataType::Timestamp(..) => time(&expected) == time(&found),
             DataType::Boolean => expected.eq_ignore_ascii_case(&found),
-            nested if nested.is_nested() => json(&expected) == json(&found),
+            _ if found.starts_with(['{', '[']) => {
+                json(&expected).is_some_and(|expected| Some(expected) == json(&found))
+            }
             number if number.is_numeric() && !number.is_integer() => expected
                 .parse::<f64>()
                 .ok()

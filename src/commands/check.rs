@@ -20,8 +20,17 @@ pub struct Args {
     #[arg(long)]
     connect: bool,
 
+    /// Also check that the pipelines can be deployed to this engine; needs no cluster
+    #[arg(long, value_enum)]
+    target: Option<Target>,
+
     #[command(flatten)]
     overrides: Overrides,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Target {
+    Arroyo,
 }
 
 impl Args {
@@ -51,6 +60,9 @@ impl Args {
             .warnings
             .iter()
             .for_each(|warning| eprintln!("warning: {}\n", file.explain(warning)));
+        if let Some(Target::Arroyo) = self.target {
+            super::deploy::check_portable(project, &planned)?;
+        }
         if self.connect {
             planned.tables.inspect().with_context(|| file.path.display().to_string())?;
         }

@@ -17,7 +17,7 @@ use crate::supervisor::{Outcome, Resources, Task, conclude, on_stop_signal, supe
 /// Run pipelines against their services, or backtest them on files
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  weir run pipelines/*.sql
+  weir run pipelines/login_anomalies.sql pipelines/risk_checks.sql
   weir run pipelines/hot_keys.sql --input access_log=access.log --output results --set hot_min_hits=20")]
 pub struct Args {
     /// The pipelines' SQL files
@@ -82,6 +82,12 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let project = Project::open(&self.files, &self.overrides)?;
         let pipelines = project.plan_all()?;
+        for (planned, warning) in pipelines
+            .iter()
+            .flat_map(|planned| planned.pipeline.warnings.iter().map(move |warning| (planned, warning)))
+        {
+            tracing::warn!("{}: {warning}", planned.file.path.display());
+        }
         let arrival = if self.as_stream { Arrival::RowByRow } else { Arrival::Complete };
         let reads_topics = pipelines
             .iter()

@@ -156,7 +156,7 @@ fn the_log_functions_never_panic() {
 fn a_test_file_passes_or_fails() {
     let project = Project::new();
     let tests = project.read("pipelines/risk_checks.test.md");
-    for mutant in mutants(tests[tests.rfind("## ").unwrap()..].as_bytes(), 40) {
+    for mutant in mutants(&tests.as_bytes()[tests.rfind("## ").unwrap()..], 40) {
         let output = project
             .write("pipelines/risk_checks.test.md", &mutant)
             .command("test pipelines/risk_checks.sql --rewrite")

@@ -7,8 +7,8 @@ use crate::support::{Project, assert_mentions, assert_same_rows, case, expected,
 #[test]
 fn the_shipped_pipelines_and_the_dialect_pass_their_tests() {
     let project = Project::new();
-    assert_eq!(project.succeeds("check").matches("ok  pipelines/").count(), 4);
-    assert_mentions(&project.succeeds("test"), &["impossible_travel", "18 passed"]);
+    assert_eq!(project.succeeds("check --target arroyo").matches("ok  pipelines/").count(), 11);
+    assert_mentions(&project.succeeds("test"), &["impossible_travel", "44 passed"]);
     assert_mentions(
         &project.succeeds(&format!("test \"{}\"", repository("tests/dialect/features.sql").display())),
         &["7 passed"],
@@ -57,7 +57,7 @@ fn check_reports_every_file_and_warns_of_lost_fractions() {
             "log_status",
             "did you mean `sound_trades`",
             "warning: `risk_alerts.value` is an integer",
-            "2 of 4 pipelines have errors",
+            "2 of 11 pipelines have errors",
         ],
     );
 }

@@ -2,9 +2,9 @@
 
 use datafusion::arrow::datatypes::DataType;
 use sha2::{Digest, Sha256};
-use weir_connectors::kafka::Cluster;
+use weir_connectors::kafka::{Cluster, SourceOptions};
 use weir_connectors::{SinkSpec, SourceSpec, Tables};
-use weir_plan::{Pipeline, Place, PlanError, Table, Timing};
+use weir_plan::{Pipeline, PlanError, Table, Timing};
 
 /// Begins the name of everything that is added to the user's tables, views and columns.
 pub(crate) const RESERVED: &str = "weir_";
@@ -48,6 +48,7 @@ pub struct Route {
 
 pub(crate) struct Input {
     pub source: SourceSpec,
+    pub kafka: SourceOptions,
     pub topic: String,
 }
 
@@ -67,12 +68,14 @@ impl Route {
         pipeline: &Pipeline,
         tables: &Tables,
     ) -> Result<Self, PlanError> {
-        let Some(home) = tables.sources.first().map(|source| &source.kafka.cluster) else {
-            return Err(PlanError::new(
-                Place { line: 1, column: 1 },
-                "on Arroyo, a pipeline must read a topic",
-            ));
-        };
+        let topics = portable_sources(tables)?;
+        let home = &topics[0].cluster;
+        let mut sinks = pipeline.sinks.iter().zip(&tables.sinks);
+        if let Some((sink, _)) =
+            sinks.find(|(_, spec)| matches!(spec, SinkSpec::File(..) | SinkSpec::Stdout(_)))
+        {
+            return Err(PlanError::new(sink.table.place, "on Arroyo, a sink is Kafka, Redis or ClickHouse"));
+        }
         let hops = || pipeline.windows().map(|(_, window)| window.hop);
         let overlaps = hops().map(|hop| hop.width_ns - hop.slide_ns).filter(|&overlap| overlap > 0);
         let beat_ns = overlaps.fold(LONGEST_BEAT_NS, i64::min) / MILLISECOND_NS * MILLISECOND_NS;
@@ -96,11 +99,11 @@ impl Route {
         });
         let outputs: Vec<Output> = outputs.collect();
         let are_windowed = outputs.iter().all(|output| output.is_windowed);
-        let inputs = tables.sources.iter().map(|source| {
+        let inputs = tables.sources.iter().zip(&topics).map(|(source, &kafka)| {
             let time = source.table.event_time.map_or("", |time| &source.table.columns[time.column].name);
-            let origin = source.kafka.topic.strip_prefix(topic_prefix).unwrap_or(&source.kafka.topic);
+            let origin = kafka.topic.strip_prefix(topic_prefix).unwrap_or(&kafka.topic);
             let more = format!("{origin} {time} {beat_ns} {longest_width_ns} {are_windowed}");
-            Input { source: source.clone(), topic: topic("in", &source.table, more) }
+            Input { source: source.clone(), kafka: kafka.clone(), topic: topic("in", &source.table, more) }
         });
         Ok(Self {
             pipeline: name.to_owned(),
@@ -122,12 +125,28 @@ impl Route {
 
 impl Input {
     pub fn cluster(&self) -> &Cluster {
-        &self.source.kafka.cluster
+        &self.kafka.cluster
     }
 
     pub fn arroyo_group(&self) -> String {
         format!("weir-arroyo-{}", self.topic)
     }
+}
+
+/// The topic of each source, if the relay can carry all of the pipeline's tables.
+fn portable_sources(tables: &Tables) -> Result<Vec<&SourceOptions>, PlanError> {
+    let refuse = |table: &Table, what: &str| {
+        PlanError::new(table.place, format!("{what} cannot be deployed to Arroyo"))
+    };
+    if let Some(lookup) = tables.lookups.first() {
+        return Err(refuse(&lookup.table, "a lookup table"));
+    }
+    let topics = tables.sources.iter().map(|source| match source.kafka() {
+        None => Err(refuse(&source.table, "a file source")),
+        Some(_) if source.is_avro() => Err(refuse(&source.table, "an Avro source")),
+        Some(kafka) => Ok(kafka),
+    });
+    topics.collect()
 }
 
 /// The consumer group of the relays that fill or empty a topic.

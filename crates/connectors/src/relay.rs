@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_engine::{Courier, Delivery, Fault, Output, Parcel, Stamp};
 
-use crate::kafka::{Topics, Transaction};
+use crate::kafka::{TopicSink, Topics, Transaction};
 use crate::{SinkSpec, clickhouse, redis};
 
 pub struct Destination {
     spec: SinkSpec,
     table: String,
     output: Output,
+    topic: Option<TopicSink>,
     courier: Option<Box<dyn Courier>>,
     /// By the partition that the rows come from.
     sets: BTreeMap<i32, redis::OpenSets>,
@@ -19,16 +20,30 @@ pub struct Destination {
 
 impl Destination {
     pub fn connect(table: &str, spec: &SinkSpec) -> Result<Self, Fault> {
+        let mut topic = None;
         let (output, courier) = match spec {
             SinkSpec::Kafka(options) => {
-                (Output { screen: Some(Topics::new(&options.cluster)?.screen(options)?), sink: None }, None)
+                let screen = topic.insert(Topics::new(&options.cluster)?.sink(options)?).clone();
+                (Output { screen: Some(Box::new(screen)), sink: None }, None)
+            }
+            SinkSpec::File(..) | SinkSpec::Stdout(_) => {
+                return Err(Fault::Permanent(format!(
+                    "the relay cannot write `{table}`, which is no service"
+                )));
             }
             SinkSpec::Redis(options) => (redis::connect_sink(options)?, None),
             SinkSpec::ClickHouse(options) => {
                 clickhouse::connect_sink(options).map(|(output, courier)| (output, Some(courier)))?
             }
         };
-        Ok(Self { spec: spec.clone(), table: table.to_owned(), output, courier, sets: BTreeMap::new() })
+        Ok(Self {
+            spec: spec.clone(),
+            table: table.to_owned(),
+            output,
+            topic,
+            courier,
+            sets: BTreeMap::new(),
+        })
     }
 
     /// The rows that the service could never take, and why.
@@ -65,9 +80,6 @@ impl Destination {
 
     /// Adds the rows to `transaction` if they are for Kafka.
     pub fn send(&self, transaction: &Transaction, rows: &RecordBatch) -> Result<(), Fault> {
-        match &self.spec {
-            SinkSpec::Kafka(options) => transaction.send_rows(options, rows),
-            _ => Ok(()),
-        }
+        self.topic.iter().try_for_each(|topic| transaction.send_rows(topic, rows))
     }
 }

@@ -63,6 +63,10 @@ impl SourceSpec {
         if let Feed::Kafka(options) = &self.feed { Some(options) } else { None }
     }
 
+    pub fn is_avro(&self) -> bool {
+        self.registry.is_some()
+    }
+
     pub fn connect(&self, skip_gaps: bool) -> Result<Input, Fault> {
         let options = self.kafka().ok_or_else(|| {
             Fault::Permanent(format!("`{}` is a file, so the other tables need --input", self.table.name))

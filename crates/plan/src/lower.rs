@@ -122,7 +122,7 @@ impl Graph {
             names: table.columns.iter().map(|column| column.name.clone()).collect(),
             view: table.name.clone(),
             place: table.place,
-            timing: Timing::Stream { has_event_time: table.event_time.is_some() },
+            timing: Timing::Stream { has_event_time: table.event_time.is_some() || table.is_file() },
             zone: Zone::PerRecord,
         });
         self.sources.push(Source { table, node: self.nodes.len() - 1 });

@@ -91,6 +91,18 @@ fn finish(
         Pipeline { sources: graph.sources, sinks, lookups: graph.lookups, nodes: graph.nodes, warnings };
     let mut lineage = graph.lineage;
     prune::drop_unused_nodes(&mut pipeline, &mut lineage);
+    for source in pipeline.sources.iter().filter(|source| source.table.event_time.is_none()) {
+        if pipeline.windows().any(|(window, _)| pipeline.feeds(source.node, window)) {
+            let message = format!(
+                "`{}` has no event time, so its windows see every row at 1970-01-01",
+                source.table.name
+            );
+            pipeline.warnings.push(
+                PlanError::new(source.table.place, message)
+                    .with_help("add WATERMARK FOR <timestamp column>".to_owned()),
+            );
+        }
+    }
     placement::place(&mut pipeline, &lineage);
     fingerprint::assign(&mut pipeline, functions);
     prune::blank_unused_columns(&mut pipeline);

@@ -71,6 +71,11 @@ impl Table {
         schema_of(self.columns.iter())
     }
 
+    /// A file's rows need no event time to be windowed: without one, all count as at the epoch.
+    pub(crate) fn is_file(&self) -> bool {
+        self.options.peek("connector") == Some("single_file")
+    }
+
     /// The columns that a connector supplies: all but the generated ones.
     pub fn stored_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().filter(|column| !matches!(column.kind, ColumnKind::Generated(_)))

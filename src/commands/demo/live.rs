@@ -51,6 +51,7 @@ fn task(planned: &Planned, seed: u64, results: &Arc<Memory>) -> Result<Task<'sta
     let monitor = Arc::<Monitor>::default();
     let wiring = Wiring {
         inputs: inputs.collect::<Result<_>>()?,
+        lookups: Vec::new(),
         outputs: planned.pipeline.sinks.iter().map(|sink| output(&sink.table.name)).collect(),
         dead_letters: output(DEAD_LETTERS),
         couriers: Vec::new(),

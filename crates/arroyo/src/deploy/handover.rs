@@ -72,7 +72,7 @@ pub(super) fn cuts_ns(route: &Route, old: &Label, is_clean: bool) -> Result<BTre
 
 /// Makes the input topic ready, and has a new job read it from the first row at or after `from_ns`.
 pub(super) fn prepare(input: &Input, partitions: usize, from_ns: Option<i64>) -> Result<(), Fault> {
-    let (source, topic) = (&input.source.kafka, &input.topic);
+    let (source, topic) = (&input.kafka, &input.topic);
     let relays = Topics::for_group(input.cluster(), &relay_group(topic), "read_committed")?;
     if relays.partitions(topic)?.is_none() {
         let since_ms = from_ns.map(|from_ns| from_ns / MILLISECOND_NS - MAX_AHEAD_MS);

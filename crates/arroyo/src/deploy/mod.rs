@@ -304,10 +304,8 @@ impl Deployer {
 }
 
 fn source_partitions(route: &Route) -> Result<Vec<usize>, Error> {
-    let counts = route
-        .inputs
-        .iter()
-        .map(|input| Ok(Topics::new(input.cluster())?.require(&input.source.kafka.topic)?.len()));
+    let counts =
+        route.inputs.iter().map(|input| Ok(Topics::new(input.cluster())?.require(&input.kafka.topic)?.len()));
     counts.collect()
 }
 
@@ -318,7 +316,7 @@ fn parallelism(route: &Route, partitions: &[usize], asked: Option<usize>) -> Res
         Some(asked) if asked < count => Err(Error::Refused(format!(
             "`{}` has {count} partitions, and Arroyo loses rows when one reader has several. \
              Use a --parallelism of {count} or more",
-            input.source.kafka.topic
+            input.kafka.topic
         ))),
         asked => Ok(asked.unwrap_or(count)),
     }

@@ -70,7 +70,7 @@ impl<'a> Intake<'a> {
     pub fn connect(relay: &'a Relay<'a>, input: &'a Input) -> Result<Self, Fault> {
         let (source, group, now) = (&input.source, relay_group(&input.topic), Instant::now());
         let settled = Topics::for_group(input.cluster(), &group, "read_committed")?;
-        settled.require(&source.kafka.topic)?;
+        settled.require(&input.kafka.topic)?;
         relay.monitor.stats().records.entry(source.table.name.clone()).or_default();
         Ok(Self {
             relay,
@@ -91,13 +91,13 @@ impl<'a> Intake<'a> {
 
     /// `weir deploy` sets where the group begins, and only then creates the topic.
     pub fn join(&self) -> Result<Member, Fault> {
-        let Input { source, topic } = self.input;
+        let Input { kafka, topic, .. } = self.input;
         if self.settled.partitions(topic)?.is_none() {
             return Err(Fault::Transient(format!(
                 "there is no topic `{topic}` yet; run `weir deploy` with the same file and settings"
             )));
         }
-        Member::join(self.input.cluster(), &source.kafka.topic, &relay_group(topic), source.kafka.isolation)
+        Member::join(self.input.cluster(), &kafka.topic, &relay_group(topic), kafka.isolation)
     }
 
     fn delay_ns(&self) -> i64 {
@@ -198,7 +198,7 @@ impl<'a> Intake<'a> {
         }
         if self.own.len() < self.all.len() && self.looked_at.elapsed() >= LOOK_AROUND {
             let commits =
-                self.glance.commits(&source.kafka.topic, &Vec::from_iter(self.all.keys().copied()))?;
+                self.glance.commits(&self.input.kafka.topic, &Vec::from_iter(self.all.keys().copied()))?;
             self.all.extend(commits.iter().map(|(&id, commit)| (id, pace_of(commit))));
             self.looked_at = Instant::now();
         }
@@ -241,7 +241,7 @@ impl<'a> Intake<'a> {
                         beats.try_for_each(|time_ns| signal(Kind::Beat, time_ns, before_ns))?
                     }
                     None => tracing::warn!(
-                        topic = self.input.source.kafka.topic,
+                        topic = self.input.kafka.topic,
                         from = format_time(before_ns),
                         to = format_time(pace.mark_ns),
                         "event time jumps too far to bridge, so Arroyo's sliding windows may miss the next rows"
@@ -258,7 +258,7 @@ impl<'a> Intake<'a> {
 
 impl Lane for Intake<'_> {
     fn resume(&mut self, _member: &mut Member, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, Fault> {
-        let topic = &self.input.source.kafka.topic;
+        let topic = &self.input.kafka.topic;
         let commits = self.settled.commits(topic, partitions)?;
         let extents = self.glance.extents(topic)?;
         if self.settled.require(&self.input.topic)?.len() < extents.len() {

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use weir_connectors::kafka::{Cluster, Member, SinkOptions, Topics, Transaction};
+use weir_connectors::kafka::{Cluster, Member, SinkOptions, TopicSink, Topics, Transaction};
 use weir_engine::{DeadLetter, Fault, Monitor, Phase, dead_letter_rows};
 
 use crate::route::Route;
@@ -157,7 +157,7 @@ impl Relay<'_> {
                 &[(sink.topic.clone(), self.partitions as i32)],
             )?;
         }
-        Ok(DeadLetters { pipeline: self.route.pipeline.clone(), sink })
+        Ok(DeadLetters { pipeline: self.route.pipeline.clone(), sink: topics.sink(&sink)? })
     }
 
     fn note_write(&self, table: &str, started: Instant) {
@@ -178,7 +178,7 @@ impl Drop for StopOnDrop<'_> {
 
 struct DeadLetters {
     pipeline: String,
-    sink: SinkOptions,
+    sink: TopicSink,
 }
 
 impl DeadLetters {

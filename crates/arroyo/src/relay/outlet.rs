@@ -66,6 +66,7 @@ impl<'a> Outlet<'a> {
             place: table.place,
             data_type: DataType::Int64,
             nullable: false,
+            is_json: false,
             kind: ColumnKind::Payload,
         }));
         relay.monitor.stats().results.entry(table.name.clone()).or_default();
@@ -89,7 +90,7 @@ impl<'a> Outlet<'a> {
             .records
             .iter()
             .enumerate()
-            .filter(|(_, record)| matches!(record.payload, Payload::Oversized { .. }));
+            .filter(|(_, record)| matches!(record.payload, Payload::Unreadable(_)));
         decoded.rejected.extend(oversized.map(|(record, _)| (record, "the result is too large".to_owned())));
         for (record, reason) in &decoded.rejected {
             letters.push(DeadLetter::for_record(&table.name, batch, *record, Outcome::Rejected, reason));

@@ -16,7 +16,7 @@ use weir_engine::{Fault, RawBatch};
 
 use super::client::{Cluster, positions};
 use super::loader::Loader;
-use super::options::SinkOptions;
+use super::topic_sink::TopicSink;
 use super::topics::{append, empty_batch};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -227,7 +227,7 @@ impl Transaction<'_> {
     }
 
     /// Writes the records that the embedded engine would.
-    pub fn send_rows(&self, sink: &SinkOptions, rows: &RecordBatch) -> Result<(), Fault> {
-        super::courier::send(self.0, sink, rows)
+    pub fn send_rows(&self, sink: &TopicSink, rows: &RecordBatch) -> Result<(), Fault> {
+        sink.send(self.0, rows)
     }
 }

@@ -22,4 +22,5 @@ pub use loader::Loader;
 pub(crate) use offsets::GroupOffsets;
 pub use options::{SinkOptions, SourceOptions};
 pub use source::KafkaSource;
+pub use topic_sink::TopicSink;
 pub use topics::Topics;

@@ -16,7 +16,7 @@ use crate::format::{Encoded, cell_text, largest_possible_record};
 const RECORD_OVERHEAD_BYTES: usize = 256;
 
 #[derive(Clone)]
-pub(super) struct TopicSink {
+pub struct TopicSink {
     pub options: SinkOptions,
     /// The topic's `max.message.bytes`.
     limit: usize,
@@ -24,7 +24,7 @@ pub(super) struct TopicSink {
 }
 
 impl TopicSink {
-    pub fn new(options: SinkOptions, limit: usize) -> Result<Self, Fault> {
+    pub(super) fn new(options: SinkOptions, limit: usize) -> Result<Self, Fault> {
         let avro = options
             .avro
             .as_ref()
@@ -32,7 +32,7 @@ impl TopicSink {
         Ok(Self { avro: avro.transpose()?, options, limit })
     }
 
-    pub fn send(&self, loader: &Loader, rows: &RecordBatch) -> Result<(), Fault> {
+    pub(super) fn send(&self, loader: &Loader, rows: &RecordBatch) -> Result<(), Fault> {
         let encoded = self.encode(rows)?;
         let times = self.options.timestamp_column.as_ref();
         let times =

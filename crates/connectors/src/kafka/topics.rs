@@ -10,13 +10,13 @@ use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
-use weir_engine::{Fault, MAX_RECORD_BYTES, Origin, Payload, RawBatch, Record, Screen};
+use weir_engine::{Fault, Origin, RawBatch};
 
 use super::admin::message_limits;
 use super::client::{Cluster, Inspector, Listener, positions};
-use super::courier::SizeScreen;
 use super::group::Commit;
 use super::options::{FirstOffset, SinkOptions, SourceOptions};
+use super::topic_sink::TopicSink;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RECORDS_PER_READ: usize = 8192;
@@ -195,30 +195,17 @@ impl Topics {
         Ok(())
     }
 
-    pub(crate) fn screen(&self, sink: &SinkOptions) -> Result<Box<dyn Screen>, Fault> {
+    pub fn sink(&self, sink: &SinkOptions) -> Result<TopicSink, Fault> {
         self.require(&sink.topic)?;
         let limit = message_limits(&sink.cluster, &[&sink.topic])?.into_iter().min().unwrap_or(0);
-        Ok(Box::new(SizeScreen { sink: sink.clone(), limit }))
+        TopicSink::new(sink.clone(), limit)
     }
 }
 
 pub(super) fn empty_batch(topic: &str, partition: i32) -> RawBatch {
-    RawBatch { origin: Origin::Topic(topic.into()), partition, bytes: Vec::new(), records: Vec::new() }
+    RawBatch::new(Origin::Topic(topic.into()), partition)
 }
 
 pub(super) fn append(batch: &mut RawBatch, message: &BorrowedMessage) {
-    let mut keep = |bytes: &[u8]| {
-        let start = batch.bytes.len();
-        batch.bytes.extend_from_slice(&bytes[..bytes.len().min(MAX_RECORD_BYTES)]);
-        start..batch.bytes.len()
-    };
-    let payload = match message.payload() {
-        None => Payload::Tombstone,
-        Some(bytes) if bytes.len() > MAX_RECORD_BYTES => {
-            Payload::Oversized { start: keep(bytes), length: bytes.len() }
-        }
-        Some(bytes) => Payload::Bytes(keep(bytes)),
-    };
-    let (key, stamped_ms) = (message.key().map(keep), message.timestamp().to_millis());
-    batch.records.push(Record { position: message.offset(), stamped_ms, key, payload });
+    batch.push(message.offset(), message.timestamp().to_millis(), message.key(), message.payload());
 }
