@@ -38,7 +38,7 @@ fn one_of_latest(count: u64, newest: u64, dice: &mut Dice) -> u64 {
 }
 
 impl World for Auctions {
-    fn background(&mut self, dice: &mut Dice, Beat { step, time_ms }: Beat) -> Event {
+    fn background(&mut self, dice: &mut Dice, Beat { step, time_ms, .. }: Beat) -> Event {
         let newest_person = step / BIDS_PER_ROUND;
         let newest_auction = (newest_person + 1) * AUCTIONS_PER_ROUND - 1;
         let auction = if dice.random_ratio(1, 2) {

@@ -18,15 +18,22 @@
 //! ```
 
 mod access_log;
+mod answers;
 mod bids;
+mod book;
+mod cache_lookups;
+mod depth;
 mod logins;
 mod merge;
+mod operations;
 mod plot;
 mod random;
 mod rewards;
 mod schedule;
+mod service_calls;
 mod shape;
 mod stream;
+mod task_events;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -26,7 +26,7 @@ impl<W: World> Merge<W> {
         let mut incidents = Vec::new();
         let mut spare_events = shape.events;
         for plot in plots {
-            let duration_ms = f64::from(plot.duration_s) * 1000.0;
+            let duration_ms = (f64::from(plot.duration_s) * 1000.0).max(1.0);
             let slack_ms = shape.span_ms() - duration_ms;
             if slack_ms < 0.0 || plot.events >= spare_events {
                 continue;

@@ -10,7 +10,7 @@ pub struct Incident {
     pub title: &'static str,
     /// One sentence with the specifics.
     pub story: String,
-    /// The result that shows it: `hot_keys`, `login_alerts`, `risk_alerts` or `index_prices`.
+    /// The result that shows it, such as `hot_keys` or `login_alerts`.
     pub result: &'static str,
     /// The key, subject or symbol that the result's rows carry.
     pub subject: String,
@@ -33,6 +33,7 @@ pub(crate) struct Plot<W> {
     pub incident: Incident,
     /// Seconds into the stream. A plot starts earlier if it would not fit otherwise.
     pub start_s: u32,
+    /// Zero puts all the events in one millisecond.
     pub duration_s: u32,
     pub events: u64,
     pub write: Writer<W>,

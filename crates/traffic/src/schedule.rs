@@ -9,6 +9,8 @@ use crate::random::Dice;
 pub(crate) struct Beat {
     /// How many events of the same schedule came before.
     pub step: u64,
+    /// How many come after.
+    pub left: u64,
     pub time_ms: i64,
 }
 
@@ -34,6 +36,6 @@ impl Schedule {
         let progress = (step as f64 + dice.random::<f64>()) / self.events as f64;
         // Rounding may reach the end of the span, which lies outside it.
         let offset_ms = (progress * self.span_ms).min(self.span_ms.next_down());
-        Some(Beat { step, time_ms: self.start_ms + offset_ms as i64 })
+        Some(Beat { step, left: self.events - self.step, time_ms: self.start_ms + offset_ms as i64 })
     }
 }

@@ -16,7 +16,8 @@ pub struct Shape {
     pub events: u64,
     /// Mean events per second of event time, so the stream spans `events / rate` seconds.
     pub rate: f64,
-    /// Distinct items, users, symbols or open auctions to draw from. `None` is the stream's default.
+    /// Distinct items, users, symbols, services, tags, or open auctions or tasks to draw from.
+    /// `None` is the stream's default.
     pub keys: Option<u64>,
     /// Whether to plant the incidents that fit.
     pub incidents: bool,

@@ -9,13 +9,34 @@ pub enum Stream {
     Trades,
     /// Nexmark's bids, for the benchmark.
     Bids,
+    CacheLookups,
+    ServiceCalls,
+    BusinessOps,
+    /// With an equal shape, the same operations as `BusinessOps`.
+    PlatformOps,
+    TaskEvents,
+    Answers,
+    Depth,
 }
 
 impl Stream {
     /// The inputs of the four default jobs.
     pub const ALL: [Stream; 4] = [Self::AccessLog, Self::Logins, Self::Rewards, Self::Trades];
     /// Those, and the streams that are made only when named.
-    pub const EVERY: [Stream; 5] = [Self::AccessLog, Self::Logins, Self::Rewards, Self::Trades, Self::Bids];
+    pub const EVERY: [Stream; 12] = [
+        Self::AccessLog,
+        Self::Logins,
+        Self::Rewards,
+        Self::Trades,
+        Self::Bids,
+        Self::CacheLookups,
+        Self::ServiceCalls,
+        Self::BusinessOps,
+        Self::PlatformOps,
+        Self::TaskEvents,
+        Self::Answers,
+        Self::Depth,
+    ];
 
     /// The name of the Kafka topic and of the source table.
     pub fn name(self) -> &'static str {
@@ -25,6 +46,13 @@ impl Stream {
             Self::Rewards => "rewards",
             Self::Trades => "trades",
             Self::Bids => "bids",
+            Self::CacheLookups => "cache_lookups",
+            Self::ServiceCalls => "service_calls",
+            Self::BusinessOps => "business_ops",
+            Self::PlatformOps => "platform_ops",
+            Self::TaskEvents => "task_events",
+            Self::Answers => "answers",
+            Self::Depth => "depth",
         }
     }
 
@@ -36,6 +64,13 @@ impl Stream {
             Self::Rewards => "rewards.jsonl",
             Self::Trades => "trades.jsonl",
             Self::Bids => "bids.jsonl",
+            Self::CacheLookups => "cache_lookups.jsonl",
+            Self::ServiceCalls => "service_calls.jsonl",
+            Self::BusinessOps => "business_ops.jsonl",
+            Self::PlatformOps => "platform_ops.jsonl",
+            Self::TaskEvents => "task_events.jsonl",
+            Self::Answers => "answers.jsonl",
+            Self::Depth => "depth.jsonl",
         }
     }
 
@@ -47,6 +82,13 @@ impl Stream {
             Self::Rewards => 20.0,
             Self::Trades => 500.0,
             Self::Bids => 9200.0,
+            Self::CacheLookups => 200.0,
+            Self::ServiceCalls => 100.0,
+            Self::BusinessOps => 20.0,
+            Self::PlatformOps => 20.0,
+            Self::TaskEvents => 20.0,
+            Self::Answers => 200.0,
+            Self::Depth => 100.0,
         }
     }
 
@@ -57,6 +99,13 @@ impl Stream {
             Self::Rewards => 10_000,
             Self::Trades => 200,
             Self::Bids => 100,
+            Self::CacheLookups => 50_000,
+            Self::ServiceCalls => 5,
+            Self::BusinessOps => 4,
+            Self::PlatformOps => 4,
+            Self::TaskEvents => 50,
+            Self::Answers => 100_000,
+            Self::Depth => 5,
         }
     }
 }
@@ -66,7 +115,7 @@ impl Stream {
 pub struct Event {
     /// Epoch milliseconds. An access line itself carries only the second.
     pub time_ms: i64,
-    /// The Kafka message key: the client address, the user, the symbol or the auction.
+    /// The Kafka message key, such as the client address, the user or the symbol.
     pub key: String,
     /// The text, without a newline.
     pub line: String,

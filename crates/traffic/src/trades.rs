@@ -133,7 +133,7 @@ impl World for Market {
     }
 }
 
-fn symbol_name(symbol: u64) -> String {
+pub(crate) fn symbol_name(symbol: u64) -> String {
     format!("COIN{symbol}-USD")
 }
 

@@ -3,12 +3,18 @@
 use rand::SeedableRng;
 
 use crate::access_log::Shop;
+use crate::answers::Quiz;
 use crate::bids::Auctions;
+use crate::cache_lookups::Caches;
+use crate::depth::Feed;
 use crate::logins::Accounts;
 use crate::merge::Merge;
+use crate::operations::{Ledger, Side};
 use crate::plot::World;
 use crate::random::Dice;
 use crate::rewards::Rewards;
+use crate::service_calls::Services;
+use crate::task_events::Tasks;
 use crate::trades::Market;
 use crate::{Event, Incident, Shape, ShapeError, Stream};
 
@@ -24,13 +30,21 @@ impl Traffic {
         let keys = shape.keys.unwrap_or(stream.default_keys());
         let mut dice = Dice::seed_from_u64(shape.seed);
         // One seed serves all the streams without making them move in step.
-        dice.set_stream(stream as u64);
+        // Only the two views of the operations must, so they share their dice.
+        dice.set_stream(if stream == Stream::PlatformOps { Stream::BusinessOps } else { stream } as u64);
         Ok(match stream {
             Stream::AccessLog => Self::of(Shop::new(keys, shape.rate, &mut dice)?, dice, shape),
             Stream::Logins => Self::of(Accounts::new(keys, &mut dice), dice, shape),
             Stream::Rewards => Self::of(Rewards::new(keys, &mut dice), dice, shape),
             Stream::Trades => Self::of(Market::new(keys, &mut dice)?, dice, shape),
             Stream::Bids => Self::of(Auctions::new(keys, &mut dice), dice, shape),
+            Stream::CacheLookups => Self::of(Caches::new(keys, &mut dice)?, dice, shape),
+            Stream::ServiceCalls => Self::of(Services::new(keys, &mut dice), dice, shape),
+            Stream::BusinessOps => Self::of(Ledger::new(Side::Business, keys, shape), dice, shape),
+            Stream::PlatformOps => Self::of(Ledger::new(Side::Platform, keys, shape), dice, shape),
+            Stream::TaskEvents => Self::of(Tasks::new(keys, shape), dice, shape),
+            Stream::Answers => Self::of(Quiz::new(keys, shape), dice, shape),
+            Stream::Depth => Self::of(Feed::new(keys, &mut dice), dice, shape),
         })
     }
 
