@@ -19,6 +19,8 @@ pub(crate) const INSERT: &str = "weir_insert";
 
 pub(crate) const MILLISECOND_NS: i64 = 1_000_000;
 const LONGEST_BEAT_NS: i64 = 60_000 * MILLISECOND_NS;
+/// A session has no longest length. A new job sees this much of one that was open.
+const SESSION_HISTORY_NS: i64 = 86_400_000 * MILLISECOND_NS;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -43,7 +45,9 @@ pub struct Route {
     /// The event time between two beats.
     pub(crate) beat_ns: i64,
     pub(crate) longest_slide_ns: i64,
-    pub(crate) longest_width_ns: i64,
+    pub(crate) longest_gap_ns: Option<i64>,
+    /// How far before a window's end its rows may lie.
+    pub(crate) history_ns: i64,
 }
 
 pub(crate) struct Input {
@@ -76,10 +80,13 @@ impl Route {
         {
             return Err(PlanError::new(sink.table.place, "on Arroyo, a sink is Kafka, Redis or ClickHouse"));
         }
-        let hops = || pipeline.windows().map(|(_, window)| window.hop);
+        let windows = || pipeline.windows().map(|(_, window)| window);
+        let hops = || windows().filter(|window| window.session_gap_ns.is_none()).map(|window| window.hop);
+        let longest_gap_ns = windows().filter_map(|window| window.session_gap_ns).max();
         let overlaps = hops().map(|hop| hop.width_ns - hop.slide_ns).filter(|&overlap| overlap > 0);
         let beat_ns = overlaps.fold(LONGEST_BEAT_NS, i64::min) / MILLISECOND_NS * MILLISECOND_NS;
-        let longest_width_ns = hops().map(|hop| hop.width_ns).max().unwrap_or(0);
+        let session_ns = longest_gap_ns.map(|gap_ns| gap_ns.saturating_add(SESSION_HISTORY_NS));
+        let history_ns = hops().map(|hop| hop.width_ns).chain(session_ns).max().unwrap_or(0);
         let stem = format!("{topic_prefix}weir.{}", topic_word(name));
         // A topic is named after the shape of its records, so no reader ever meets another shape.
         let topic = |role: &str, table: &Table, more: String| {
@@ -98,11 +105,17 @@ impl Route {
                 .any(|&node| matches!(pipeline.nodes[node].timing, Timing::Stream { .. })),
         });
         let outputs: Vec<Output> = outputs.collect();
-        let are_windowed = outputs.iter().all(|output| output.is_windowed);
+        let unwindowed = outputs.iter().find(|output| !output.is_windowed);
+        // Such a sink needs event times made unique, which would move the ends of sessions.
+        if let Some(output) = unwindowed.filter(|_| longest_gap_ns.is_some()) {
+            let message = "on Arroyo, a sink without a window cannot share a file with session()";
+            return Err(PlanError::new(output.table.place, message).with_help("split the file".to_owned()));
+        }
+        let are_windowed = unwindowed.is_none();
         let inputs = tables.sources.iter().zip(&topics).map(|(source, &kafka)| {
             let time = source.table.event_time.map_or("", |time| &source.table.columns[time.column].name);
             let origin = kafka.topic.strip_prefix(topic_prefix).unwrap_or(&kafka.topic);
-            let more = format!("{origin} {time} {beat_ns} {longest_width_ns} {are_windowed}");
+            let more = format!("{origin} {time} {beat_ns} {history_ns} {are_windowed}");
             Input { source: source.clone(), kafka: kafka.clone(), topic: topic("in", &source.table, more) }
         });
         Ok(Self {
@@ -114,7 +127,8 @@ impl Route {
             progress_topic: format!("{stem}.progress"),
             beat_ns,
             longest_slide_ns: hops().map(|hop| hop.slide_ns).max().unwrap_or(0),
-            longest_width_ns,
+            longest_gap_ns,
+            history_ns,
         })
     }
 

@@ -1,23 +1,20 @@
 //! A pipeline as it was written, with its settings filled in, for translating it to another engine.
 
-use datafusion::sql::sqlparser::ast::{DataType, Ident, Query};
+use datafusion::sql::sqlparser::ast::{Ident, Query};
 
 use crate::error::PlanError;
 use crate::parse::{Statement, name_of, parse};
 use crate::settings::Settings;
 
 pub enum Written {
-    Table { name: Ident, columns: Vec<(Ident, DataType)> },
+    Table { name: Ident },
     View { name: Ident, columns: Vec<Ident>, query: Box<Query> },
     Insert { table: Ident, columns: Vec<Ident>, query: Box<Query> },
 }
 
 pub fn statements(sql: &str, settings: &Settings) -> Result<Vec<Written>, PlanError> {
     let written = parse(sql, settings)?.into_iter().map(|statement| match statement {
-        Statement::Table(table) => Written::Table {
-            name: table.name,
-            columns: table.columns.into_iter().map(|column| (column.name, column.data_type)).collect(),
-        },
+        Statement::Table(table) => Written::Table { name: table.name },
         Statement::View { name, columns, query } => Written::View { name, columns, query },
         Statement::Insert { table, columns, query } => Written::Insert { table, columns, query },
     });

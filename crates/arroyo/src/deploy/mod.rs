@@ -345,7 +345,7 @@ fn prepare_topics(
         }
     }
     let earliest_cut_ns = route.outputs.iter().map(|output| cuts_ns.get(&output.table.name)).min().flatten();
-    let from_ns = earliest_cut_ns.map(|cut_ns| cut_ns - route.longest_width_ns);
+    let from_ns = earliest_cut_ns.map(|cut_ns| cut_ns - route.history_ns);
     for (input, &partitions) in route.inputs.iter().zip(source_partitions) {
         handover::prepare(input, partitions, from_ns)?;
     }

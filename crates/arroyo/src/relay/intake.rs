@@ -36,16 +36,24 @@ pub(super) struct Intake<'a> {
     dead_letters: DeadLetters,
     /// Waits for the group's open transactions.
     settled: Topics,
-    /// Does not, so a killed relay holds up no one else's partitions.
-    glance: Topics,
+    /// Every source of the pipeline, this one too, since they share one clock.
+    sources: Vec<Watched<'a>>,
+    partitions: usize,
     own: BTreeMap<i32, Partition>,
-    /// Every partition as of its last commit.
-    all: BTreeMap<i32, Pace>,
+    /// The partitions of other relays and other sources, as of their last commits.
+    others: Vec<Pace>,
     /// Every partition was idle at the last look.
     is_dormant: bool,
     looked_at: Instant,
     ticked_at: Instant,
     moved_at: Instant,
+}
+
+struct Watched<'a> {
+    input: &'a Input,
+    /// Does not wait for open transactions, so a killed relay holds up no one else's partitions.
+    glance: Topics,
+    foreign_partitions: Vec<i32>,
 }
 
 struct Partition {
@@ -72,6 +80,10 @@ impl<'a> Intake<'a> {
         let settled = Topics::for_group(input.cluster(), &group, "read_committed")?;
         settled.require(&input.kafka.topic)?;
         relay.monitor.stats().records.entry(source.table.name.clone()).or_default();
+        let sources = relay.route.inputs.iter().map(|input| {
+            let glance = Topics::for_group(input.cluster(), &relay_group(&input.topic), "read_uncommitted")?;
+            Ok(Watched { input, glance, foreign_partitions: Vec::new() })
+        });
         Ok(Self {
             relay,
             input,
@@ -79,9 +91,10 @@ impl<'a> Intake<'a> {
                 .map_err(internal)?,
             dead_letters: relay.dead_letters(input.cluster(), &settled)?,
             settled,
-            glance: Topics::for_group(input.cluster(), &group, "read_uncommitted")?,
+            sources: sources.collect::<Result<_, Fault>>()?,
+            partitions: 0,
             own: BTreeMap::new(),
-            all: BTreeMap::new(),
+            others: Vec::new(),
             is_dormant: false,
             looked_at: now,
             ticked_at: now,
@@ -160,7 +173,7 @@ impl<'a> Intake<'a> {
         let are_windowed = self.relay.route.outputs.iter().all(|output| output.is_windowed);
         let times = records.iter().map(|&record| {
             let (time, offset) = (admitted.times[record], batch.records[record].position);
-            let own = (offset % MILLISECOND_NS * self.all.len() as i64 + i64::from(batch.partition))
+            let own = (offset % MILLISECOND_NS * self.partitions as i64 + i64::from(batch.partition))
                 % MILLISECOND_NS;
             if are_windowed { time } else { time - time % MILLISECOND_NS + own }
         });
@@ -196,14 +209,11 @@ impl<'a> Intake<'a> {
             self.is_dormant = false;
             return Ok(());
         }
-        if self.own.len() < self.all.len() && self.looked_at.elapsed() >= LOOK_AROUND {
-            let commits =
-                self.glance.commits(&self.input.kafka.topic, &Vec::from_iter(self.all.keys().copied()))?;
-            self.all.extend(commits.iter().map(|(&id, commit)| (id, pace_of(commit))));
-            self.looked_at = Instant::now();
+        if self.looked_at.elapsed() >= LOOK_AROUND {
+            self.look_around()?;
         }
-        self.all.extend(self.own.iter().map(|(&id, partition)| (id, partition.pace)));
-        let all = Vec::from_iter(self.all.values().copied());
+        let own = self.own.values().map(|partition| partition.pace);
+        let all = Vec::from_iter(own.chain(self.others.iter().copied()));
         let was_dormant = std::mem::replace(&mut self.is_dormant, all.iter().all(|pace| pace.is_idle));
         if was_dormant && !self.is_dormant {
             // A shipper that comes back writes to every partition; the first must not rush the rest.
@@ -211,11 +221,24 @@ impl<'a> Intake<'a> {
                 (partition.heard_at, partition.pace.is_idle) = (Instant::now(), false);
             }
         }
-        let mark_ns = idle_mark(&all, wall_ns - self.delay_ns(), self.relay.route.longest_slide_ns);
+        let mark_ns = idle_mark(&all, wall_ns - self.delay_ns(), self.relay.route);
         for (&id, Partition { pace, .. }) in &mut self.own {
             if pace.is_idle && pace.mark_ns < mark_ns {
                 load.marks_before.insert(id, if pace.mark_ns == 0 { mark_ns } else { pace.mark_ns });
                 pace.mark_ns = mark_ns;
+            }
+        }
+        Ok(())
+    }
+
+    fn look_around(&mut self) -> Result<(), Fault> {
+        (self.others, self.looked_at) = (Vec::new(), Instant::now());
+        for Watched { input, glance, foreign_partitions } in &self.sources {
+            if !foreign_partitions.is_empty() {
+                let commits = glance.commits(&input.kafka.topic, foreign_partitions)?;
+                self.others.extend(
+                    foreign_partitions.iter().map(|id| commits.get(id).map(pace_of).unwrap_or_default()),
+                );
             }
         }
         Ok(())
@@ -260,11 +283,18 @@ impl Lane for Intake<'_> {
     fn resume(&mut self, _member: &mut Member, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, Fault> {
         let topic = &self.input.kafka.topic;
         let commits = self.settled.commits(topic, partitions)?;
-        let extents = self.glance.extents(topic)?;
+        let extents = self.settled.extents(topic)?;
         if self.settled.require(&self.input.topic)?.len() < extents.len() {
             return Err(Fault::Transient(format!("`{topic}` has new partitions; run `weir deploy` again")));
         }
-        self.all = extents.keys().map(|&id| (id, Pace::default())).collect();
+        for source in &mut self.sources {
+            source.foreign_partitions = source.glance.require(&source.input.kafka.topic)?;
+            source
+                .foreign_partitions
+                .retain(|id| source.input.topic != self.input.topic || !partitions.contains(id));
+        }
+        self.look_around()?;
+        self.partitions = extents.len();
         self.own.clear();
         for (&id, extent) in extents.iter().filter(|(id, _)| partitions.contains(id)) {
             let commit =

@@ -60,7 +60,8 @@ impl<'a> Outlet<'a> {
             topics.provide(topic, relay.partitions)?;
         }
         let mut spelled = table.clone();
-        spelled.columns.iter_mut().for_each(|column| column.nullable = true);
+        // Arroyo knows a JSON column as text, and writes it so.
+        spelled.columns.iter_mut().for_each(|column| (column.nullable, column.is_json) = (true, false));
         spelled.columns.extend([TIME, INSERT].map(|name| Column {
             name: name.to_owned(),
             place: table.place,

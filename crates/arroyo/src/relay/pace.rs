@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::route::{MILLISECOND_NS, Route};
+
 /// Bounds the work that one row with a stray date can cause.
 const MAX_BEATS: i64 = 20_000;
 const HOUR_NS: i64 = 3_600_000_000_000;
@@ -23,17 +25,17 @@ pub(super) struct Pace {
 /// The watermark that the idle ones of `partitions` may move on to.
 ///
 /// They follow the slowest busy one. If none is busy they follow wall time, but only until the
-/// slide that holds the newest row has closed.
-pub(super) fn idle_mark(partitions: &[Pace], wall_mark_ns: i64, slide_ns: i64) -> i64 {
+/// slide and the session that hold the newest row have closed.
+pub(super) fn idle_mark(partitions: &[Pace], wall_mark_ns: i64, route: &Route) -> i64 {
     if let Some(slowest) = partitions.iter().filter(|pace| !pace.is_idle).map(|pace| pace.mark_ns).min() {
         return slowest;
     }
     let most = |time: fn(&Pace) -> i64| partitions.iter().map(time).max().unwrap_or(0);
-    let slide_end_ns = match (most(|pace| pace.newest_ns), slide_ns) {
-        (0, _) | (_, 0) => 0,
-        (newest_ns, _) => (newest_ns / slide_ns + 1) * slide_ns,
-    };
-    most(|pace| pace.mark_ns).max(slide_end_ns.min(wall_mark_ns))
+    let (newest_ns, slide_ns) = (most(|pace| pace.newest_ns), route.longest_slide_ns);
+    let slide_end_ns = newest_ns.checked_div(slide_ns).map(|slides| (slides + 1) * slide_ns);
+    let session_end_ns = route.longest_gap_ns.map(|gap_ns| newest_ns + gap_ns + MILLISECOND_NS);
+    let end_ns = slide_end_ns.max(session_end_ns).filter(|_| newest_ns > 0).unwrap_or(0);
+    most(|pace| pace.mark_ns).max(end_ns.min(wall_mark_ns))
 }
 
 /// The times of the beats that go before a move of the watermark. None if the move is too far.

@@ -83,7 +83,7 @@ impl Translation {
         }
         for statement in statements(sql, settings)? {
             match statement {
-                Written::Table { name, .. } => check_name(&folded(&name), name.span.start.into())?,
+                Written::Table { name } => check_name(&folded(&name), name.span.start.into())?,
                 Written::View { name, columns, query } => {
                     check_name(&folded(&name), name.span.start.into())?;
                     views.place = name.span.start.into();
