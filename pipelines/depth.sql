@@ -69,5 +69,20 @@ CREATE TABLE depth_updates (
 
 CREATE TABLE depth_updates_history WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'depth_updates');
 
+-- `weir serve` reads the latest update, and follows each prev_seq back to the last one that it saw.
+CREATE TABLE depth_links WITH (
+  connector = 'redis', address = '${redis_url}', format = 'json', target = 'string',
+  'target.key' = 'depth:v1:{seq}:{symbol}',
+  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${depth_ttl_seconds}'
+);
+
+CREATE TABLE depth_latest WITH (
+  connector = 'redis', address = '${redis_url}', format = 'json', target = 'string',
+  'target.key' = 'depth:v1:latest:{symbol}',
+  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${depth_ttl_seconds}'
+);
+
 INSERT INTO depth_updates SELECT * FROM updates;
 INSERT INTO depth_updates_history SELECT * FROM updates;
+INSERT INTO depth_links SELECT * FROM updates;
+INSERT INTO depth_latest SELECT * FROM updates;

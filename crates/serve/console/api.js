@@ -20,7 +20,8 @@ export function askForToken() {
     sessionStorage.setItem("token", input.value);
     location.reload();
   };
-  const hint = "The read token shows everything. The review token can also confirm and lift restrictions.";
+  const hint =
+    "The read token shows everything. The review token can also lift restrictions and degrade services.";
   const dialog = el(
     "dialog",
     { onclose: () => dialog.remove() },

@@ -4,6 +4,7 @@ import { askForToken } from "./api.js";
 import { el } from "./dom.js";
 import { connect } from "./push.js";
 import { alertsView } from "./views/alerts.js";
+import { breakersView } from "./views/breakers.js";
 import { hotKeysView } from "./views/hot-keys.js";
 import { overview } from "./views/overview.js";
 import { pipelinesView } from "./views/pipelines.js";
@@ -18,6 +19,7 @@ const VIEWS = [
   ["alerts", "Alerts", alertsView],
   ["hot-keys", "Hot keys", hotKeysView],
   ["prices", "Prices", pricesView],
+  ["breakers", "Breakers", breakersView],
   ["pipelines", "Pipelines", pipelinesView],
 ];
 

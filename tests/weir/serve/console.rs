@@ -9,7 +9,7 @@ use crate::support::services::Installation;
 use crate::support::{Project, eventually, now_ms, repository, text_of};
 
 #[track_caller]
-fn browse(script: &str, url: &str, values: &[&str]) {
+pub fn browse(script: &str, url: &str, values: &[&str]) {
     let output =
         Command::new("node").arg(repository("tests/browser").join(script)).arg(url).args(values).output();
     let output = output.expect("Node.js is needed; run the tests with scripts/test");

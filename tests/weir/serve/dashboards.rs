@@ -2,9 +2,10 @@
 
 use std::process::{Child, Command, Stdio};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{escaped, silent_port};
+use super::together::{MORE_JOBS, MORE_STREAMS, tighten_rate_limits};
+use super::{Server, escaped, silent_port};
 use crate::live::jobs::{ALL_JOBS, run_cases};
 use crate::support::services::{Installation, http};
 use crate::support::{JOBS, case, eventually, repository};
@@ -34,11 +35,16 @@ fn queries(data_source: &str) -> Vec<String> {
 
 #[test]
 fn every_clickhouse_panel_has_rows() {
-    let weir = Installation::new();
+    let mut weir = Installation::new();
     run_cases(&weir);
+    tighten_rate_limits(&mut weir);
+    weir.succeeds(&format!("generate {MORE_STREAMS} --duration 60s"));
+    weir.succeeds(&format!("run {MORE_JOBS} --until-caught-up"));
+    let operator = json!({"service": "search", "decision": "degrade", "seconds": 60, "reviewer": "on call"});
+    assert_eq!(Server::start(&weir).post("/v1/breakers", &operator).0, 201);
     for mut query in queries("weir-clickhouse") {
         // What Grafana and its ClickHouse plugin put in place of their macros.
-        for column in ["window_end", "window_start"] {
+        for column in ["window_end", "window_start", "reviewed_at"] {
             let range = format!("{column} >= toDateTime(1000000000) AND {column} <= toDateTime(4000000000)");
             let step = format!("toStartOfInterval(toDateTime({column}), INTERVAL 20 second)");
             query = query

@@ -1,12 +1,16 @@
 //! `weir serve`, against the real services.
 
+mod breakers;
 mod console;
 mod dashboards;
+mod depth;
 mod history;
+mod limits;
 mod push;
 mod reviews;
 mod risk;
 mod safety;
+mod together;
 mod warmer;
 
 use std::net::TcpListener;

@@ -28,12 +28,12 @@ impl Client {
         (client, first)
     }
 
-    fn send(&mut self, kind: &str, mut topic: Value) {
+    pub fn send(&mut self, kind: &str, mut topic: Value) {
         topic["type"] = kind.into();
         self.0.send(topic.to_string().into()).unwrap();
     }
 
-    fn next(&mut self) -> Value {
+    pub fn next(&mut self) -> Value {
         loop {
             if let tungstenite::Message::Text(text) = self.0.read().unwrap() {
                 return serde_json::from_str(&text).unwrap();

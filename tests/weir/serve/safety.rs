@@ -35,6 +35,14 @@ fn each_token_opens_its_own_paths_even_if_weir_toml_does_not_name_it() {
             server.post("/v1/reviews", &json!({})).0,
         ];
         assert_eq!(statuses, expected, "{token:?}");
+        let limit =
+            json!({"algorithm": "token_bucket", "key": "k", "capacity": 1, "rate": 1, "per_seconds": 1});
+        let statuses = [
+            server.get("/v1/breakers?service=s").0,
+            server.post("/v1/limits/check", &limit).0,
+            server.post("/v1/breakers", &json!({})).0,
+        ];
+        assert_eq!(statuses, expected[1..], "{token:?}");
     }
     server.token = None;
     for (path, methods) in server.json("/openapi.json")["paths"].as_object().unwrap() {

@@ -1,8 +1,10 @@
 //! The HTTP routes.
 
+mod breakers;
 mod export;
 mod history;
 mod input;
+mod limits;
 mod live;
 mod openapi;
 mod pipelines;
@@ -22,6 +24,8 @@ use crate::{App, console, guard, push};
 pub fn routes(app: Arc<App>) -> Router {
     let mut routes = Router::new()
         .route("/v1/risk/check", post(risk::check))
+        .route("/v1/limits/check", post(limits::check))
+        .route("/v1/breakers", get(breakers::list).post(breakers::decide))
         .route("/v1/restrictions", get(restrictions::look_up))
         .route("/v1/reviews", post(restrictions::review))
         .route("/v1/hot-keys/now", get(live::hot_keys))

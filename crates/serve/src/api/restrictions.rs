@@ -14,12 +14,16 @@ use crate::{App, time};
 
 const MAX_NOTE_BYTES: usize = 4096;
 
-/// The subjects that the fields `ip` and `device_id` name.
-pub fn network_and_device(app: &App, fields: &mut Fields) -> Result<Vec<Subject>> {
+/// The network that the field `ip` names.
+pub fn network(app: &App, fields: &mut Fields) -> Result<Option<String>> {
     let network =
         |ip: String| (app.network_of)(&ip).ok_or_else(|| Refusal::invalid("`ip` is not an IP address"));
-    let network = fields.optional_id("ip")?.map(network).transpose()?;
-    let named = [("ip", network), ("device", fields.optional_id("device_id")?)];
+    fields.optional_id("ip")?.map(network).transpose()
+}
+
+/// The subjects that the fields `ip` and `device_id` name.
+pub fn network_and_device(app: &App, fields: &mut Fields) -> Result<Vec<Subject>> {
+    let named = [("ip", network(app, fields)?), ("device", fields.optional_id("device_id")?)];
     Ok(named.into_iter().filter_map(|(kind, name)| Some(Subject::new(kind, &name?))).collect())
 }
 
@@ -56,10 +60,7 @@ pub async fn review(MayReview(app): MayReview, body: Body) -> Result<(StatusCode
     let decision = fields.id("decision")?;
     let decision = ["confirm", "lift"].into_iter().find(|known| *known == decision);
     let decision = decision.ok_or_else(|| Refusal::invalid("`decision` is confirm or lift"))?;
-    let (reviewer, note) = (fields.id("reviewer")?, fields.take("note").unwrap_or_default());
-    if note.len() > MAX_NOTE_BYTES {
-        return Err(Refusal::invalid(format!("`note` is longer than {MAX_NOTE_BYTES} bytes")));
-    }
+    let (reviewer, note) = reviewer_and_note(&mut fields)?;
     let seen_through_ms = fields.time_ms("through")?;
 
     let held = app.store.restriction(&subject).await?;
@@ -83,6 +84,14 @@ pub async fn review(MayReview(app): MayReview, body: Body) -> Result<(StatusCode
         tokio::spawn(async move { carry_out(&app.store, review, &subject, held, through_ms).await });
     let review = outcome.await.map_err(|_| Refusal::unavailable("the server is stopping"))??;
     Ok((StatusCode::CREATED, Json(review)))
+}
+
+pub fn reviewer_and_note(fields: &mut Fields) -> Result<(String, String)> {
+    let (reviewer, note) = (fields.id("reviewer")?, fields.take("note").unwrap_or_default());
+    if note.len() > MAX_NOTE_BYTES {
+        return Err(Refusal::invalid(format!("`note` is longer than {MAX_NOTE_BYTES} bytes")));
+    }
+    Ok((reviewer, note))
 }
 
 /// The record comes first, so that there is never a lift without one.

@@ -33,6 +33,9 @@ pub enum Topic {
     },
     HotKeys {},
     Alerts {},
+    Depth {
+        symbol: String,
+    },
 }
 
 /// How a channel is followed.
@@ -66,6 +69,9 @@ impl Topic {
             Self::HotKeys {} => current(&["key"]),
             Self::Candles { .. } => history(&["window_start"]),
             Self::Alerts {} => history(&["window_end", "rule", "subject_type", "subject"]),
+            Self::Depth { .. } => {
+                Manner { period: Duration::from_millis(50), max_topics: 256, ..current(&[]) }
+            }
         }
     }
 
@@ -76,6 +82,7 @@ impl Topic {
                 Interval::named(interval.as_deref())?;
                 [Some(symbol), exchange.as_ref()]
             }
+            Self::Depth { symbol } => [Some(symbol), None],
             Self::HotKeys {} | Self::Alerts {} => [None, None],
         };
         if names.iter().flatten().any(|name| name.len() > MAX_NAME_BYTES) {
@@ -84,11 +91,12 @@ impl Topic {
         Ok(())
     }
 
-    /// The rows of a snapshot.
+    /// The rows of a snapshot. A book has levels instead, and a reader of its own.
     pub async fn read(&self, store: &Store) -> Result<Vec<Row>> {
         let query = match self {
             Self::Prices { symbol } => return store.prices(symbol.as_deref()).await,
             Self::HotKeys {} => return store.hot_keys().await,
+            Self::Depth { .. } => return Ok(Vec::new()),
             Self::Alerts {} => Query {
                 from_ms: Some(time::now_ms() - WATCHED_ALERTS_MS),
                 ..Query::newest(&ALERTS, WATCHED_ALERTS)

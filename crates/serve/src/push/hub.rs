@@ -11,7 +11,9 @@ use serde::Serialize;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::MissedTickBehavior;
 
+use super::book::Book;
 use super::channels::Topic;
+use super::depth::{Reader, Reading};
 use crate::error::Result;
 use crate::store::{Row, Store, text_in};
 
@@ -38,7 +40,9 @@ struct Feed {
     /// None until the first read has ended.
     latest: Option<Result<Vec<Row>>>,
     sequence: u64,
-    /// `latest` as a first message, once someone has needed it.
+    /// What a depth topic has in place of `latest` and `sequence`.
+    book: Book,
+    /// The first message, once someone has needed it.
     greeting: Option<Utf8Bytes>,
 }
 
@@ -110,6 +114,10 @@ impl Hub {
     async fn follow(self: Arc<Self>, topic: Topic, feed: Arc<Mutex<Feed>>) {
         let mut ticks = tokio::time::interval(topic.manner().period);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut depth = match &topic {
+            Topic::Depth { symbol } => Some(Reader::new(symbol.clone())),
+            _ => None,
+        };
         loop {
             ticks.tick().await;
             {
@@ -118,6 +126,15 @@ impl Hub {
                     feeds.remove(&topic);
                     return;
                 }
+            }
+            if let Some(depth) = &mut depth {
+                if let Some(reading) = depth.read(&self.store).await {
+                    if reading.doubt.is_some() && reading.updates.is_empty() {
+                        ticks.reset_after(MERGE_TIME);
+                    }
+                    lock(&feed).publish_depth(&topic, reading);
+                }
+                continue;
             }
             let rows = topic.read(&self.store).await;
             let mut feed = lock(&feed);
@@ -134,11 +151,23 @@ impl Hub {
 
 impl Feed {
     fn greeting(&mut self, topic: &Topic) -> Option<Utf8Bytes> {
+        if let Topic::Depth { .. } = topic {
+            self.greeting = self.greeting.take().or_else(|| Some(encode(topic, self.book.greeting()?)));
+            return self.greeting.clone();
+        }
         let change = match self.latest.as_ref()? {
             Ok(rows) => Change::Snapshot { seq: self.sequence, rows },
             Err(refusal) => Change::Stale { error: &refusal.message },
         };
         Some(self.greeting.get_or_insert_with(|| encode(topic, change)).clone())
+    }
+
+    fn publish_depth(&mut self, topic: &Topic, reading: Reading) {
+        self.book.take_in(reading, |news| {
+            let message = encode(topic, news);
+            self.greeting = None;
+            self.subscribers.retain(|_, client| client.offer(message.clone()));
+        });
     }
 
     fn publish(&mut self, topic: &Topic, read: Result<Vec<Row>>) {
@@ -173,13 +202,13 @@ fn difference<'a>(topic: &Topic, before: &'a [Row], after: &'a [Row], seq: u64) 
     (!rows.is_empty() || !removed.is_empty()).then_some(Change::Update { seq, rows, removed })
 }
 
-fn encode(topic: &Topic, change: Change) -> Utf8Bytes {
+fn encode(topic: &Topic, change: impl Serialize) -> Utf8Bytes {
     #[derive(Serialize)]
-    struct Message<'a> {
+    struct Message<'a, C> {
         #[serde(flatten)]
         topic: &'a Topic,
         #[serde(flatten)]
-        change: Change<'a>,
+        change: C,
     }
     serde_json::to_string(&Message { topic, change }).unwrap_or_default().into()
 }

@@ -15,6 +15,13 @@ const SYMBOLS_FRESH: Duration = Duration::from_secs(3);
 const SYMBOLS: &str = "SELECT DISTINCT symbol FROM index_prices \
                        WHERE window_end >= (SELECT max(window_end) FROM index_prices) - INTERVAL 10 MINUTE \
                        ORDER BY symbol LIMIT 5000";
+/// The minute allows for clocks that differ.
+const SERVICES: &str = "SELECT DISTINCT service FROM ( \
+                        SELECT toString(service) AS service FROM open_breakers \
+                        WHERE open_until > now() - INTERVAL 1 MINUTE \
+                        UNION ALL SELECT subject AS service FROM reviews \
+                        WHERE subject_type = 'service' AND through > now() - INTERVAL 1 MINUTE \
+                        ) ORDER BY service LIMIT 1000";
 const RECORD: &str = "INSERT INTO reviews (reviewed_at, id, subject_type, subject, decision, through, reviewer, note) \
                       SELECT parseDateTime64BestEffort({reviewed_at:String}, 3, 'UTC'), {id:String}, \
                       {subject_type:String}, {subject:String}, {decision:String}, \
@@ -61,6 +68,11 @@ impl ClickHouse {
             return Ok(Arc::clone(symbols));
         }
         self.read_symbols().await
+    }
+
+    pub async fn services_with_breakers(&self) -> Result<Vec<String>> {
+        let rows = self.select(self.client.query_raw(SERVICES)).await?;
+        Ok(rows.iter().map(|row| text_in(row, "service").to_owned()).collect())
     }
 
     pub async fn record(&self, review: &Review) -> Result<()> {

@@ -148,6 +148,25 @@ pub static REVIEWS: Dataset = Dataset {
     filters: &["subject_type", "subject", "decision", "reviewer"],
 };
 
+/// Not in `ALL`: only the WebSocket reads it.
+pub static DEPTH_UPDATES: Dataset = Dataset {
+    name: "depth-updates",
+    summary: "Changes to order books",
+    view: "depth_updates_view",
+    has_intervals: false,
+    columns: &[
+        ("window_end", Time),
+        ("symbol", Text),
+        ("kind", Text),
+        ("prev_seq", Integer),
+        ("seq", Integer),
+        ("bids", Text),
+        ("asks", Text),
+    ],
+    identity: &["symbol"],
+    filters: &["symbol", "kind"],
+};
+
 impl Dataset {
     pub fn time(&self) -> &'static str {
         self.columns[0].0

@@ -111,7 +111,7 @@ impl Store {
 
     pub async fn restriction(&self, subject: &Subject) -> Result<Option<Restriction>> {
         match self {
-            Self::Services { redis, .. } => redis.restriction(subject).await,
+            Self::Services { redis, .. } => redis.held_at(&subject.restriction_key()).await,
             Self::Memory(memory) => Ok(memory.restriction(subject)),
         }
     }
@@ -121,8 +121,16 @@ impl Store {
     pub async fn lift(&self, subject: &Subject, seen: Option<&Restriction>, through_ms: i64) -> Result<bool> {
         let seen = seen.map(|restriction| restriction.value.as_slice());
         match self {
-            Self::Services { redis, .. } => redis.lift(subject, seen, through_ms).await,
+            Self::Services { redis, .. } => redis.lift(&subject.restriction_key(), seen, through_ms).await,
             Self::Memory(memory) => Ok(memory.lift(subject, seen)),
+        }
+    }
+
+    /// Those whose breaker a pipeline or an operator has opened, and may still be open.
+    pub async fn services_with_breakers(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Services { clickhouse, .. } => clickhouse.services_with_breakers().await,
+            Self::Memory(_) => Ok(Vec::new()),
         }
     }
 

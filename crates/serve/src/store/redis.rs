@@ -15,7 +15,7 @@ use redis::{
 use tokio::time::{Instant, timeout_at};
 use weir_connectors::redis::Address;
 
-use super::{Restriction, Row, Subject, text_in};
+use super::{Restriction, Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 use crate::time;
 
@@ -95,19 +95,19 @@ impl Redis {
         Ok(rows)
     }
 
-    pub async fn restriction(&self, subject: &Subject) -> Result<Option<Restriction>> {
-        let (key, mut both) = (subject.restriction_key(), redis::pipe());
-        both.get(&key).cmd("PEXPIRETIME").arg(&key);
+    /// A restriction or an open breaker.
+    pub async fn held_at(&self, key: &str) -> Result<Option<Restriction>> {
+        let mut both = redis::pipe();
+        both.get(key).cmd("PEXPIRETIME").arg(key);
         let (value, expiry_ms): (Option<Vec<u8>>, i64) =
             self.with(|mut link| async move { both.query_async(&mut link).await }).await?;
         let value = value.filter(|_| expiry_ms != -2);
         Ok(value.map(|value| Restriction { value, until_ms: (expiry_ms >= 0).then_some(expiry_ms) }))
     }
 
-    pub async fn lift(&self, subject: &Subject, seen: Option<&[u8]>, through_ms: i64) -> Result<bool> {
-        let key = subject.restriction_key();
-        let mut call = LIFT.key(&key);
-        call.key(Address::lift_marker(&key)).arg(through_ms).arg(time::now_ms() + MARKER_MS).arg(seen);
+    pub async fn lift(&self, key: &str, seen: Option<&[u8]>, through_ms: i64) -> Result<bool> {
+        let mut call = LIFT.key(key);
+        call.key(Address::lift_marker(key)).arg(through_ms).arg(time::now_ms() + MARKER_MS).arg(seen);
         self.with(|mut link| async move { call.invoke_async(&mut link).await }).await
     }
 

@@ -1,0 +1,171 @@
+//! Reads one symbol's depth updates in order: the newest from Redis, and what Redis lacks from ClickHouse.
+
+use std::time::{Duration, Instant};
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+
+use super::book::GAP;
+use crate::error::{Refusal, Result};
+use crate::store::datasets::DEPTH_UPDATES;
+use crate::store::{Query, Row, Store, time_in};
+use crate::time;
+
+/// Each costs a round trip. ClickHouse is quicker for more.
+const MAX_LINKS: usize = 100;
+/// Two sinks write the keys, so a link may come just after the update that names it.
+const LINK_PATIENCE: Duration = Duration::from_millis(300);
+const HISTORY_PAUSE: Duration = Duration::from_secs(1);
+const HISTORY_ROWS: usize = 5000;
+
+/// A price and a quantity.
+pub type Level = [String; 2];
+
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Snapshot,
+    Delta,
+    Gap,
+}
+
+#[derive(Deserialize)]
+pub struct Update {
+    pub window_end: String,
+    #[serde(skip)]
+    time_ms: i64,
+    pub kind: Kind,
+    pub prev_seq: Option<i64>,
+    pub seq: i64,
+    #[serde(deserialize_with = "levels_in_text")]
+    pub bids: Vec<Level>,
+    #[serde(deserialize_with = "levels_in_text")]
+    pub asks: Vec<Level>,
+}
+
+pub struct Reading {
+    pub updates: Vec<Update>,
+    /// Why the book may still be behind after these.
+    pub doubt: Option<String>,
+}
+
+pub struct Reader {
+    symbol: String,
+    /// The time and seq of the last update given out.
+    last: Option<(i64, i64)>,
+    link_missing_since: Option<Instant>,
+    history_due: Instant,
+    is_in_doubt: bool,
+}
+
+impl Reader {
+    pub fn new(symbol: String) -> Self {
+        Self { symbol, last: None, link_missing_since: None, history_due: Instant::now(), is_in_doubt: false }
+    }
+
+    /// None if nothing more is known than before.
+    pub async fn read(&mut self, store: &Store) -> Option<Reading> {
+        let failed = |refusal: Refusal| Some(Reading { updates: Vec::new(), doubt: Some(refusal.message) });
+        let reading = self.try_read(store).await.unwrap_or_else(failed)?;
+        self.is_in_doubt = reading.doubt.is_some();
+        self.link_missing_since = None;
+        Some(reading)
+    }
+
+    async fn try_read(&mut self, store: &Store) -> Result<Option<Reading>> {
+        let recent = match self.recent(store).await? {
+            Some(recent) if self.leads_on_to(&recent) => return Ok(Some(self.give(recent, None))),
+            // Clients hear of it at once, however long ClickHouse takes to settle it.
+            Some(_) if self.last.is_some() && !self.is_in_doubt => {
+                let is_overdue =
+                    self.link_missing_since.get_or_insert_with(Instant::now).elapsed() > LINK_PATIENCE;
+                return Ok(is_overdue.then(|| self.give(Vec::new(), Some(GAP))));
+            }
+            recent => recent.unwrap_or_default(),
+        };
+        if Instant::now() < self.history_due {
+            return Ok(None);
+        }
+        self.history_due = Instant::now() + HISTORY_PAUSE;
+        let history = self.history(store).await?;
+        if history.len() == HISTORY_ROWS {
+            self.history_due = Instant::now();
+            return Ok(Some(self.give(history, Some("the book is being rebuilt"))));
+        }
+        let mut reading = self.give(history, None);
+        let recent = Vec::from_iter(recent.into_iter().filter(|update| self.is_new(update)));
+        if self.leads_on_to(&recent) {
+            reading.updates.extend(self.give(recent, None).updates);
+        } else {
+            reading.doubt = Some(GAP.to_owned());
+        }
+        Ok(Some(reading))
+    }
+
+    fn give(&mut self, updates: Vec<Update>, doubt: Option<&str>) -> Reading {
+        self.last = updates.last().map(|update| (update.time_ms, update.seq)).or(self.last);
+        Reading { updates, doubt: doubt.map(str::to_owned) }
+    }
+
+    /// By time, since a source may start its sequence anew.
+    fn is_new(&self, update: &Update) -> bool {
+        self.last.is_none_or(|(time_ms, _)| update.time_ms > time_ms)
+    }
+
+    /// Whether nothing that matters lies between the last update and these.
+    fn leads_on_to(&self, updates: &[Update]) -> bool {
+        updates.first().is_none_or(|first| {
+            first.kind != Kind::Delta || self.last.is_some_and(|(_, seq)| first.prev_seq == Some(seq))
+        })
+    }
+
+    /// The new updates that can be reached from the latest, oldest first. None if Redis has no latest.
+    async fn recent(&self, store: &Store) -> Result<Option<Vec<Update>>> {
+        let Some(latest) = self.at(store, "depth:v1:latest:").await? else { return Ok(None) };
+        let (mut chain, mut next) = (Vec::new(), Some(latest));
+        while let Some(update) = next.take().filter(|update| self.is_new(update)) {
+            if let (Kind::Delta, Some(seq), true) = (update.kind, update.prev_seq, chain.len() < MAX_LINKS) {
+                let before = self.at(store, &format!("depth:v1:{seq}:")).await?;
+                next = before.filter(|before| before.time_ms < update.time_ms);
+            }
+            chain.push(update);
+        }
+        chain.reverse();
+        Ok(Some(chain))
+    }
+
+    async fn at(&self, store: &Store, prefix: &str) -> Result<Option<Update>> {
+        let mut rows = store.redis()?.rows(prefix, std::slice::from_ref(&self.symbol)).await?;
+        rows.pop().map(parse).transpose()
+    }
+
+    /// What followed the last update. At first, it starts at the newest snapshot or else the newest row.
+    async fn history(&self, store: &Store) -> Result<Vec<Update>> {
+        let of_symbol = |limit| Query {
+            equal: vec![("symbol", self.symbol.clone())],
+            ..Query::newest(&DEPTH_UPDATES, limit)
+        };
+        let mut from_ms = self.last.map(|(time_ms, _)| time_ms + 1);
+        if from_ms.is_none() {
+            let mut newest_snapshot = of_symbol(1);
+            newest_snapshot.equal.push(("kind", "snapshot".to_owned()));
+            from_ms = store.rows(&newest_snapshot).await?.first().and_then(|row| time_in(row, "window_end"));
+        }
+        let query = match from_ms {
+            Some(_) => Query { from_ms, is_newest_first: false, ..of_symbol(HISTORY_ROWS) },
+            None => of_symbol(1),
+        };
+        store.rows(&query).await?.into_iter().map(parse).collect()
+    }
+}
+
+fn parse(row: Row) -> Result<Update> {
+    let time_ms = time_in(&row, "window_end");
+    let (update, time_ms) = (serde_json::from_value::<Update>(row.into()).ok().zip(time_ms))
+        .ok_or_else(|| Refusal::unavailable("a stored update is not as pipelines/depth.sql writes it"))?;
+    Ok(Update { time_ms, window_end: time::text(time_ms), ..update })
+}
+
+fn levels_in_text<'de, D: Deserializer<'de>>(text: D) -> Result<Vec<Level>, D::Error> {
+    serde_json::from_str(&String::deserialize(text)?).map_err(D::Error::custom)
+}
