@@ -31,6 +31,8 @@ class Arroyo(Peer):
 
     def query(self, workload: Workload) -> str:
         text = sql.keep_sinks(self.weir.pipeline(workload.name).read_text(), "kafka")
+        # Its `*` over a view takes in a hidden time column.
+        text = sql.results_spelled_out(text)
         # Its raw_string sources hardly batch. Wrapped as the table's own row, a line needs no
         # further unwrapping.
         text = text.replace("'raw_string'", "'json'")

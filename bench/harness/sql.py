@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 TOPIC = re.compile(r"(\btopic'? = ')(\w+)'")
+COLUMN = re.compile(r"[(,]\s*(\w+) (TEXT|BIGINT|DOUBLE|TIMESTAMP)\b")
 
 
 def statements(sql: str) -> list[str]:
@@ -25,7 +26,7 @@ def keep_sinks(sql: str, *connectors: str) -> str:
 def decode_only(sql: str, source: str) -> str:
     """The same source under a filter that reads every column and passes no row."""
     table = next(part for part in statements(sql) if part.split()[2] == source)
-    columns = re.findall(r"(?m)^  (\w+) (TEXT|BIGINT|DOUBLE|TIMESTAMP)", table)
+    columns = COLUMN.findall(table)
     # A plain `WHERE false` would let the planner skip the columns, or the source.
     never = {"TEXT": "''", "TIMESTAMP": "TIMESTAMP '2000-01-01 00:00:00'"}
     tests = " AND ".join(f"{name} = {never.get(kind, -1)}" for name, kind in columns)
@@ -35,6 +36,17 @@ def decode_only(sql: str, source: str) -> str:
     )
     insert = f"INSERT INTO nothing SELECT * FROM {source} WHERE {tests}"
     return joined([table, sink, insert])
+
+
+def results_spelled_out(sql: str) -> str:
+    """Names the sink's columns in place of `*`, in each insert and in the union that feeds it."""
+    parts = statements(sql)
+    created = {part.split()[2]: part for part in parts if part.startswith("CREATE")}
+    for insert in re.finditer(r"INSERT INTO (\w+) SELECT \* FROM (\w+)", sql):
+        names = ", ".join(name for name, _ in COLUMN.findall(created[insert[1]]))
+        for text in (insert[0], created[insert[2]]):
+            sql = sql.replace(text, text.replace("SELECT * ", f"SELECT {names} "))
+    return sql
 
 
 def topics(sql: str) -> list[str]:
