@@ -111,6 +111,13 @@ fn what_cannot_be_read_is_named_with_its_fix() {
 }
 
 #[test]
+fn a_point_among_decimal_commas_is_not_read_as_a_fraction() {
+    let project = Project::new();
+    project.write("file", format!("{}\n2026-01-01;a;X;1;1.234;0,5\n", COLUMNS.join(";")));
+    assert_mentions(&project.fails(&format!("{RUN} file")), &["\"price\" is 1.234", "could group thousands"]);
+}
+
+#[test]
 fn access_logs_may_be_wrapped_respelled_or_rotated() {
     let (project, log) = (Project::new(), case("access.log"));
     let nginx = |line: &str| {

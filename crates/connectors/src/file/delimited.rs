@@ -20,6 +20,8 @@ pub(super) struct Delimited {
     header: ByteRecord,
     /// Written `a, b`, so the spaces are no part of the values.
     is_padded: bool,
+    /// Its numbers are written `1,5`, so a point in one groups thousands.
+    has_decimal_commas: bool,
     fields: Vec<Field>,
 }
 
@@ -88,7 +90,13 @@ impl Delimited {
         let mut rows = reader(text, separator);
         rows.byte_records().take(titles + 1).try_for_each(|row| row.map(drop))?;
         let is_padded = header.len() > 1 && header.iter().skip(1).all(|cell| cell.starts_with(b" "));
-        Ok(Self { fields: fields(&header, columns)?, rows, separator, header, is_padded })
+        let fields = fields(&header, columns)?;
+        let has_comma = |row: ByteRecord| {
+            let numbers = fields.iter().filter(|field| field.data_type.is_numeric());
+            numbers.filter_map(|field| row.get(field.position)).any(|cell| cell.contains(&b','))
+        };
+        let has_decimal_commas = separator == b';' && reader(head, separator).byte_records().skip(titles + 1).flatten().any(has_comma);
+        Ok(Self { fields, rows, separator, header, is_padded, has_decimal_commas })
     }
 
     fn write_object(&self, row: &ByteRecord, out: &mut Vec<u8>) -> Result<(), String> {
@@ -125,9 +133,8 @@ impl Delimited {
         }
         // Where the separator is a semicolon, the comma is the decimal mark and the point may group thousands.
         let is_european = self.separator == b';' && field.data_type.is_numeric();
-        if field.data_type.is_integer()
-            && cell.rsplit_once(['.', ',']).is_some_and(|(_, tail)| tail.len() == 3)
-        {
+        let may_group = cell.rsplit_once(['.', ',']).is_some_and(|(_, tail)| tail.len() == 3);
+        if field.data_type.is_integer() && may_group || is_european && self.has_decimal_commas && cell.contains('.') {
             return Err(format!(
                 "{} is {cell}, where the mark could group thousands or start a fraction; save it without",
                 field.key
