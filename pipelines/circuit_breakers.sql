@@ -18,8 +18,8 @@ SELECT hop(INTERVAL '${breaker_slide_seconds} seconds', INTERVAL '${breaker_wind
        max(CASE WHEN latency_ms > ${breaker_p99_ms} THEN ts END) AS last_slow_call
 FROM service_calls WHERE NOT isnan(latency_ms) GROUP BY 1, 2;
 
--- Only a bad call in the last slide keeps a breaker open. So its key lapses, callers try again,
--- and a service that has recovered is not held to account for the rest of the window.
+-- Only a bad call in the last slide keeps a breaker open, so its key lapses and callers try again.
+-- By then the calls that opened it have left the window.
 CREATE VIEW verdicts AS
 SELECT window, service, calls, failures, p99_ms,
        CASE

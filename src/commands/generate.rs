@@ -63,6 +63,10 @@ pub struct Args {
     #[arg(long, conflicts_with = "output")]
     live: bool,
 
+    /// One instant for all streams, since the two sides of an operation must line up.
+    #[arg(skip = Utc::now())]
+    invoked_at: DateTime<Utc>,
+
     #[command(flatten)]
     overrides: Overrides,
 }
@@ -140,9 +144,11 @@ impl Args {
             .events
             .unwrap_or((self.duration.or(span).unwrap_or(DEFAULT_SPAN).as_secs_f64() * rate) as u64);
         let span_ms = if self.live || rate <= 0.0 { 0 } else { (events as f64 / rate * 1000.0) as i64 };
-        let start_ms = self
-            .start
-            .map_or(Utc::now().timestamp_millis().saturating_sub(span_ms), |start| start.timestamp_millis());
+        let first_ms =
+            self.start.map_or(self.invoked_at.timestamp_millis().saturating_sub(span_ms), |start| {
+                start.timestamp_millis()
+            });
+        let start_ms = first_ms.saturating_add(round as i64 * LIVE_ROUND.as_millis() as i64);
         let shape = Shape {
             seed: self.seed.wrapping_add(round),
             start_ms,

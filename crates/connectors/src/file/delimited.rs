@@ -95,7 +95,8 @@ impl Delimited {
             let numbers = fields.iter().filter(|field| field.data_type.is_numeric());
             numbers.filter_map(|field| row.get(field.position)).any(|cell| cell.contains(&b','))
         };
-        let has_decimal_commas = separator == b';' && reader(head, separator).byte_records().skip(titles + 1).flatten().any(has_comma);
+        let has_decimal_commas = separator == b';'
+            && reader(head, separator).byte_records().skip(titles + 1).flatten().any(has_comma);
         Ok(Self { fields, rows, separator, header, is_padded, has_decimal_commas })
     }
 
@@ -134,7 +135,9 @@ impl Delimited {
         // Where the separator is a semicolon, the comma is the decimal mark and the point may group thousands.
         let is_european = self.separator == b';' && field.data_type.is_numeric();
         let may_group = cell.rsplit_once(['.', ',']).is_some_and(|(_, tail)| tail.len() == 3);
-        if field.data_type.is_integer() && may_group || is_european && self.has_decimal_commas && cell.contains('.') {
+        if field.data_type.is_integer() && may_group
+            || is_european && self.has_decimal_commas && cell.contains('.')
+        {
             return Err(format!(
                 "{} is {cell}, where the mark could group thousands or start a fraction; save it without",
                 field.key

@@ -71,7 +71,7 @@ impl KafkaSource {
             ("fetch.queue.backoff.ms", "10"),
             ("fetch.error.backoff.ms", "100"),
             // These two apply to each partition's queue.
-            ("queued.min.messages", "50000"),
+            ("queued.min.messages", "20000"),
             ("queued.max.messages.kbytes", "8192"),
             ("fetch.max.bytes", "52428800"),
         ];
