@@ -10,8 +10,8 @@ from typing import Any
 from . import BENCH, CACHE, Failure, say, sql
 from .inputs import Topic, Topics, batch_rows
 from .kafka import PARTITIONS, Kafka
-from .peer import Peer
-from .process import Process, free_ports
+from .peer import Peer, cpu_of
+from .process import Process, free_ports, is_listening
 from .weir import HTTP, Weir
 from .workloads import Workload
 
@@ -55,8 +55,18 @@ class Arroyo(Peer):
         # Only this request compiles them without starting a job.
         for udf in udfs:
             self.call("POST", "udfs", {**udf, "prefix": ""})
+        self.measure_start_up(workload, source, kafka)
         is_log = source.traffic.stream == "access_log"
         return Topics(self.weir, kafka).wrapped(source) if is_log else source
+
+    def measure_start_up(self, workload: Workload, source: Topic, kafka: Kafka) -> None:
+        empty = Topic(self.weir.unique("empty"), source.traffic, records=0)
+        kafka.create(empty.name)
+        with self.job(workload, empty, kafka):
+            pids = self.process.members()
+            before = cpu_of(pids)
+            self.process.wait_until(lambda: self.state() == "Running", 120)
+            self.start_up_cpu_seconds = cpu_of(pids) - before
 
     def launch(self, rows: int) -> None:
         home = self.folder / self.weir.unique("cluster")
@@ -69,14 +79,7 @@ class Arroyo(Peer):
         command: list[str | Path] = [self.binary, "--config", config, "cluster"]
         self.process = Process(command, home / "arroyo.log")
         self.api = f"http://127.0.0.1:{ports['api_port']}/api/v1"
-        self.process.wait_until(self.answers, 60)
-
-    def answers(self) -> bool:
-        try:
-            self.call("GET", "ping")
-        except Failure:
-            return False
-        return True
+        self.process.wait_until(lambda: all(map(is_listening, ports.values())), 60)
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         request = urllib.request.Request(
@@ -108,7 +111,11 @@ class Arroyo(Peer):
             "checkpoint_interval_micros": 1_000_000,
         }
         self.pipeline = f"pipelines/{self.call('POST', 'pipelines', pipeline)['id']}"
-        self.process.wait_until(lambda: self.state() == "Running", 120)
+        # A busy worker may have read everything before its job is reported as running.
+        self.process.wait_until(self.has_worker, 120)
+
+    def has_worker(self) -> bool:
+        return len(self.process.members()) > 1
 
     def check(self) -> None:
         self.state()
@@ -116,6 +123,7 @@ class Arroyo(Peer):
     def stop(self) -> None:
         self.call("PATCH", self.pipeline, {"stop": "force"})
         self.process.wait_until(lambda: self.state() == "Stopped", 60)
+        self.process.wait_until(lambda: not self.has_worker(), 60)
 
     def close(self) -> None:
         if self.api:

@@ -29,6 +29,8 @@ class Run:
 class Peer(ABC):
     name: str
     process: Process
+    # What is left of starting a job once `start` has returned.
+    start_up_cpu_seconds = 0.0
 
     @abstractmethod
     def query(self, workload: Workload) -> str:
@@ -36,7 +38,7 @@ class Peer(ABC):
 
     @abstractmethod
     def start(self, query: str) -> None:
-        """Returns once the job is running."""
+        """Returns before the job has done any work to speak of."""
 
     @abstractmethod
     def check(self) -> None:
@@ -111,6 +113,7 @@ class Peer(ABC):
                     checked = now
             # A surplus row counts against the results, though not towards the cost.
             rows += results.compared_rows(reader.poll(0.2))
+        cpu_at_start += self.start_up_cpu_seconds
         cost = Cost(cpu - cpu_at_start - compiler, heard - started, peak_bytes)
         return Run(cost, rows, cpu_at_start - cpu_before_start + compiler)
 
