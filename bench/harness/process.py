@@ -16,10 +16,11 @@ from . import Failure
 
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 # Weir's settings come from the command line alone, so that no real service is ever written to.
+# Cargo's would misplace the UDFs that Arroyo compiles, or leave them unoptimized.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("WEIR_", "ARROYO__"))
+    if not name.startswith(("WEIR_", "ARROYO__", "CARGO_TARGET_DIR", "CARGO_PROFILE_"))
 }
 
 
