@@ -173,6 +173,13 @@ pub(crate) fn travels_as_text(data_type: &DataType) -> bool {
     data_type.is_floating() || matches!(data_type, DataType::Decimal128(..))
 }
 
+/// Arroyo has no arrays of arrays, so each inner one travels as this field of a struct.
+pub(crate) const INNER: &str = "weir_inner";
+
+pub(crate) fn is_nested_array(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::List(item) if matches!(item.data_type(), DataType::List(_)))
+}
+
 pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let hash = parts
         .into_iter()

@@ -167,3 +167,46 @@ fn rewritten_queries_give_the_same_rows_and_the_password_is_not_stored() {
     }
     assert!(!Value::from(arroyo.list("/pipelines")).to_string().contains(&password));
 }
+
+#[test]
+#[ignore = "needs ARROYO_BIN"]
+fn the_other_jobs_give_the_embedded_engines_rows() {
+    let jobs: [(&str, &[&str], &[&str]); 7] = [
+        ("cache_health", &["cache_lookups"], &["cache_alerts"]),
+        ("rate_limits", &["access_log"], &["throttles"]),
+        ("circuit_breakers", &["service_calls"], &["open_breakers"]),
+        ("reconciliation", &["business_ops", "platform_ops"], &["reconciliations", "repairs"]),
+        ("stuck_tasks", &["task_events"], &["task_alerts", "step_times"]),
+        ("answer_stats", &["answers"], &["answer_stats"]),
+        ("depth", &["depth"], &["depth_updates"]),
+    ];
+    let arroyo = Arroyo::start(&[]);
+    let compare = |(job, tables, results): (&str, &[&str], &[&str])| {
+        let weir = Installation::new();
+        let file = format!("pipelines/{job}.sql");
+        weir.succeeds(&format!("migrate {file}"));
+        let mut inputs = String::new();
+        for table in tables {
+            let text = weir
+                .prints(&format!("generate {table} --output - --start 2026-01-01T00:00:00Z --duration 2m"));
+            weir.write(table, &text);
+            weir.produce_lines(table, &text);
+            inputs += &format!(" {table}={table}");
+        }
+        weir.succeeds(&format!("run {file} --input {inputs} --output expected"));
+        let _relay = start_relay(&weir, &file);
+        weir.succeeds(&format!("deploy {file} --arroyo {}", arroyo.url));
+        for result in results {
+            // A backtest closes the windows after the last record too.
+            let expected = ending_within(weir.rows(&format!("expected/{result}.jsonl")), 0..=110);
+            assert!(!expected.is_empty(), "{result}");
+            let found = eventually(&format!("{} rows in {result}", expected.len()), || {
+                Some(ending_within(weir.consume(result), 0..=110)).filter(|rows| rows.len() >= expected.len())
+            });
+            assert_same_rows(result, &found, &expected);
+        }
+        weir.succeeds(&format!("deploy {file} --arroyo {} --stop", arroyo.url));
+        eprintln!("{job} gave the same rows");
+    };
+    std::thread::scope(|scope| jobs.into_iter().for_each(|job| drop(scope.spawn(move || compare(job)))));
+}

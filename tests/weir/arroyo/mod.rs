@@ -1,9 +1,11 @@
 //! Pipelines on Arroyo. Only `cluster` needs Arroyo itself.
 
+mod client;
 mod cluster;
 mod compose;
 mod intake;
 mod outlets;
+mod recording;
 mod server;
 mod sql;
 mod udfs;

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use datafusion::arrow::array::{ArrayRef, Int64Array};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, StructArray};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_connectors::format::{Encoded, Format, TimeFormat};
@@ -20,7 +20,9 @@ use weir_engine::{
 
 use super::pace::{Pace, beats, idle_mark, tick_time};
 use super::{DeadLetters, Lane, Relay, internal};
-use crate::route::{Input, KIND, Kind, MARK, MILLISECOND_NS, TIME, relay_group, travels_as_text};
+use crate::route::{
+    INNER, Input, KIND, Kind, MARK, MILLISECOND_NS, TIME, is_nested_array, relay_group, travels_as_text,
+};
 
 const LINGER: Duration = Duration::from_millis(100);
 const MAX_RECORDS: usize = 50_000;
@@ -189,11 +191,7 @@ impl<'a> Intake<'a> {
         let times = Arc::new(Int64Array::from(times)) as ArrayRef;
         let mut columns = vec![(KIND, constant(Kind::Row as i64)), (TIME, times), (MARK, constant(mark_ns))];
         for (column, values) in self.input.source.table.columns.iter().zip(rows.columns()) {
-            let as_text = travels_as_text(&column.data_type);
-            columns.push((
-                &column.name,
-                if as_text { cast(values, &DataType::Utf8)? } else { Arc::clone(values) },
-            ));
+            columns.push((&column.name, for_arroyo(values)?));
         }
         RecordBatch::try_from_iter(columns)
     }
@@ -347,6 +345,18 @@ impl Lane for Intake<'_> {
         stats.clock_ns = stats.partitions.values().filter_map(|partition| partition.watermark_ns).min();
         Ok(())
     }
+}
+
+fn for_arroyo(values: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    if travels_as_text(values.data_type()) {
+        return cast(values, &DataType::Utf8);
+    } else if !is_nested_array(values.data_type()) {
+        return Ok(Arc::clone(values));
+    }
+    let (_, offsets, inner, nulls) = values.as_list::<i32>().clone().into_parts();
+    let wrapped = StructArray::try_from(vec![(INNER, inner)])?;
+    let item = Arc::new(Field::new_list_field(wrapped.data_type().clone(), true));
+    Ok(Arc::new(ListArray::try_new(item, offsets, Arc::new(wrapped), nulls)?))
 }
 
 fn pace_of(commit: &Commit) -> Pace {

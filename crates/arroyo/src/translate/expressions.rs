@@ -4,14 +4,15 @@ use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Query, TrimWhereField,
-    Value, ValueWithSpan, VisitMut, VisitorMut,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query,
+    TrimWhereField, Value, ValueWithSpan, VisitMut, VisitorMut,
 };
 use weir_plan::{Place, PlanError, folded};
 
-use super::queries::Views;
+use super::queries::{Views, relation_name};
 use super::spelling::{expression, literal, spelled_type};
 use super::{Argument, Udf, check_name};
+use crate::route::INNER;
 
 /// The built-in functions of Arroyo 0.15.
 const FUNCTIONS: &str = include_str!("functions.txt");
@@ -20,6 +21,8 @@ struct Respeller<'a, 'b> {
     views: &'a mut Views<'b>,
     /// The condition that tells rows from beats, where beats reach the aggregates.
     is_row: Option<&'a Expr>,
+    /// Within the `unnest` of an array of arrays.
+    is_unnesting: bool,
 }
 
 impl Views<'_> {
@@ -29,7 +32,9 @@ impl Views<'_> {
         part: &mut impl VisitMut,
         is_row: Option<&Expr>,
     ) -> Result<(), PlanError> {
-        part.visit(&mut Respeller { views: self, is_row }).break_value().map_or(Ok(()), Err)
+        part.visit(&mut Respeller { views: self, is_row, is_unnesting: false })
+            .break_value()
+            .map_or(Ok(()), Err)
     }
 }
 
@@ -49,15 +54,40 @@ impl VisitorMut for Respeller<'_, '_> {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {
+        if let Expr::Function(Function { name, args: FunctionArguments::List(list), .. }) = expr
+            && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(array))] = &list.args[..]
+        {
+            self.is_unnesting = relation_name(name) == "unnest" && self.nested_array(array).is_some();
+        }
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {
         self.respell(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)
     }
 }
 
 impl Respeller<'_, '_> {
+    fn nested_array<'e>(&self, expr: &'e Expr) -> Option<&'e Ident> {
+        let name = match expr {
+            Expr::Identifier(name) => name,
+            Expr::CompoundIdentifier(parts) => parts.last()?,
+            _ => return None,
+        };
+        self.views.nested_arrays.contains(&folded(name)).then_some(name)
+    }
+
     fn respell(&mut self, expr: &mut Expr) -> Result<(), PlanError> {
         let place = self.views.place;
+        if let Some(array) = self.nested_array(expr).filter(|_| !self.is_unnesting) {
+            let message = "on Arroyo, an array of arrays can only be unnested";
+            return Err(PlanError::new(array.span.start, message));
+        }
         match expr {
+            Expr::Function(_) if std::mem::take(&mut self.is_unnesting) => {
+                *expr = expression(&format!("get_field({expr}, '{INNER}')"), place)?;
+            }
             Expr::Identifier(name) => check_name(&folded(name), name.span.start.into())?,
             Expr::Function(call) => self.call(call)?,
             // Arroyo cannot plan the keyword form.

@@ -70,12 +70,12 @@ impl Translation {
         udfs: &[Udf],
     ) -> Result<Self, PlanError> {
         distinct::check(pipeline)?;
-        let tables = route.inputs.iter().map(|input| &input.source.table);
-        for table in tables.chain(route.outputs.iter().map(|output| &output.table)) {
-            for column in &table.columns {
-                check_name(&column.name, column.place)?;
-                sql_type(column)?;
-            }
+        for column in route.inputs.iter().flat_map(|input| &input.source.table.columns) {
+            check_name(&column.name, column.place)?;
+        }
+        for column in route.outputs.iter().flat_map(|output| &output.table.columns) {
+            check_name(&column.name, column.place)?;
+            sql_type(column)?;
         }
         let (mut views, mut inserts) = (Views::new(udfs), Vec::new());
         for (index, input) in route.inputs.iter().enumerate() {

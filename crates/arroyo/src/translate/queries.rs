@@ -13,13 +13,15 @@ use weir_plan::{Place, PlanError, Table, folded};
 
 use super::spelling::{identifier, query, quoted};
 use super::{Statement, Udf, check_name};
-use crate::route::RESERVED;
+use crate::route::{RESERVED, is_nested_array};
 
 pub(super) struct Views<'a> {
     pub udfs: &'a [Udf],
     /// The UDFs met so far.
     pub called: BTreeSet<String>,
     pub statements: Vec<Statement>,
+    /// The names of the sources' arrays of arrays.
+    pub(super) nested_arrays: BTreeSet<String>,
     /// Of the statement being translated.
     pub place: Place,
     pub(super) relations: BTreeMap<String, Relation>,
@@ -54,6 +56,7 @@ impl<'a> Views<'a> {
             udfs,
             called: BTreeSet::new(),
             statements: Vec::new(),
+            nested_arrays: BTreeSet::new(),
             place: Place { line: 1, column: 1 },
             relations: BTreeMap::new(),
             unread: BTreeMap::new(),
@@ -63,6 +66,8 @@ impl<'a> Views<'a> {
     }
 
     pub fn add_source(&mut self, table: &Table, beating: String) {
+        let nested = table.columns.iter().filter(|column| is_nested_array(&column.data_type));
+        self.nested_arrays.extend(nested.map(|column| column.name.clone()));
         let columns = table.columns.iter().map(|column| column.name.clone()).collect();
         let shape = Shape { columns, is_windowed: false };
         let source = Relation { shape, place: table.place, query: None, beating: Some(beating) };
@@ -164,11 +169,14 @@ impl<'a> Views<'a> {
         }
         let reads_windows = from.iter().any(|(_, shape)| shape.is_windowed);
         let is_row = if reads_windows { None } else { self.row_condition(select)? };
+        // After a window, a source's names mean other columns.
+        let set_aside = if reads_windows { std::mem::take(&mut self.nested_arrays) } else { BTreeSet::new() };
         self.respell(&mut select.selection, None)?;
         self.respell(&mut select.group_by, None)?;
         self.respell(&mut select.projection, is_row.as_ref())?;
         self.respell(&mut select.having, is_row.as_ref())?;
         self.respell(&mut select.named_window, is_row.as_ref())?;
+        self.nested_arrays.extend(set_aside);
         let columns = self.name_columns(select, &from)?;
         if is_row.is_some() {
             self.keep_alive(select)?;

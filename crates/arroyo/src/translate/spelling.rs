@@ -6,6 +6,8 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use weir_plan::{Column, Place, PlanError, type_name};
 
+use crate::route::{INNER, is_nested_array};
+
 pub(super) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
@@ -26,11 +28,22 @@ pub(super) fn sql_type(column: &Column) -> Result<String, PlanError> {
     })
 }
 
+pub(super) fn source_type(column: &Column) -> Result<String, PlanError> {
+    match &column.data_type {
+        DataType::List(item) if is_nested_array(&column.data_type) => {
+            let inner = sql_type(&Column { data_type: item.data_type().clone(), ..column.clone() })?;
+            Ok(format!("STRUCT<{INNER} {inner}>[]"))
+        }
+        _ => sql_type(column),
+    }
+}
+
 pub(super) fn spelled_type(data_type: &DataType) -> Option<String> {
     Some(match data_type {
         DataType::UInt8 => "TINYINT UNSIGNED".to_owned(),
         DataType::UInt16 => "SMALLINT UNSIGNED".to_owned(),
         DataType::Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
+        DataType::List(_) if is_nested_array(data_type) => return None,
         DataType::List(item) => format!("{}[]", spelled_type(item.data_type())?),
         DataType::Struct(fields) => {
             let fields = fields.iter().map(|field| {

@@ -7,7 +7,7 @@ use weir_connectors::kafka::Cluster;
 use weir_plan::{Place, PlanError};
 
 use super::keep_alive::BEAT;
-use super::spelling::{identifier, literal, sql_type};
+use super::spelling::{identifier, literal, source_type};
 use super::{Insert, Statement, Translation};
 use crate::route::{INSERT, Input, KIND, Kind, MARK, TIME, travels_as_text};
 
@@ -78,7 +78,7 @@ impl Translation {
         let (table, name) = (&input.source.table, format!("weir_input_{index}"));
         let (mut declared, mut read) = (String::new(), Vec::new());
         for column in &table.columns {
-            let (column_name, spelled) = (identifier(&column.name), sql_type(column)?);
+            let (column_name, spelled) = (identifier(&column.name), source_type(column)?);
             if travels_as_text(&column.data_type) {
                 declared += &format!("{column_name} TEXT, ");
                 read.push(format!("CAST({column_name} AS {spelled}) AS {column_name}"));

@@ -1,0 +1,74 @@
+//! `weir deploy` against exchanges recorded from Arroyo 0.15. `REWRITE=1` records them anew.
+
+use super::counting;
+use super::recording::Recording;
+use super::server::Arroyo;
+use crate::support::assert_mentions;
+use crate::support::services::Installation;
+
+/// Only Arroyo's macro has a use of its own for the name `__run`.
+const CLASHING_UDF: &str = "use arroyo_udf_plugin::udf;
+
+fn __run() -> f64 { 2.0 }
+
+#[udf]
+fn doubled(weight: f64) -> f64 { weight * __run() }
+";
+
+fn a_pipelines_life(weir: &Installation, url: &str) {
+    let deploy = |flags: &str| format!("deploy counts.sql --arroyo {url} {flags}");
+    assert_mentions(&weir.fails(&deploy("--status")), &["counts: not deployed"]);
+    assert_mentions(
+        &weir.fails(&deploy("--parallelism 2")),
+        &["has 4 partitions", "--parallelism of 4 or more"],
+    );
+    assert_mentions(
+        &weir.succeeds(&deploy("")),
+        &["counts: started", "nothing flows until `weir relay counts.sql`"],
+    );
+    assert_mentions(&weir.succeeds(&deploy("")), &["counts: unchanged"]);
+    assert_mentions(&weir.succeeds(&deploy("--stop")), &["counts: stopped"]);
+    assert_mentions(&weir.fails(&deploy("--status")), &["counts: Stopped as pl_"]);
+    assert_mentions(&weir.succeeds(&deploy("")), &["counts: resumed"]);
+
+    // What Arroyo refuses leaves the old job running.
+    let filter_by =
+        |condition| weir.write("counts.sql", super::COUNTS).edit("counts.sql", "weight > 0", condition);
+    filter_by("{'a': weight} IS NOT NULL");
+    assert_mentions(&weir.fails(&deploy("")), &["Arroyo refuses this statement", "counts.sql:10:13"]);
+    weir.write("udfs/doubled.rs", CLASHING_UDF);
+    filter_by("doubled(weight) > 0");
+    assert_mentions(&weir.fails(&deploy("")), &["cannot compile udfs/doubled.rs", "--> udfs/doubled.rs:"]);
+    filter_by("weight > 1");
+    assert_mentions(&weir.succeeds(&deploy("--status")), &["Running", "parallelism 4", "have changed"]);
+    assert_mentions(&weir.succeeds(&deploy("--parallelism 5")), &["counts: replaced"]);
+    assert_mentions(&weir.succeeds(&deploy("--status")), &["Running", "parallelism 5"]);
+}
+
+#[test]
+fn a_pipelines_life_plays_back() {
+    let weir = counting();
+    let recording = Recording::played_back(&weir);
+    a_pipelines_life(&weir, &recording.url);
+    assert_eq!(recording.left_to_play(), 0);
+}
+
+#[test]
+#[ignore = "needs ARROYO_BIN"]
+fn a_pipelines_life_on_the_real_server() {
+    let (weir, arroyo) = (counting(), Arroyo::start(&[]));
+    let recording = Recording::of(&weir, &arroyo.url);
+    a_pipelines_life(&weir, &recording.url);
+    assert_eq!(arroyo.list("/pipelines").len(), 1);
+    if std::env::var_os("REWRITE").is_some() {
+        recording.save();
+    }
+}
+
+#[test]
+fn a_server_that_is_down_is_named() {
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let refusal = crate::support::Project::new()
+        .fails(&format!("deploy pipelines/hot_keys.sql --arroyo http://{closed}"));
+    assert_mentions(&refusal, &[&format!("Arroyo at http://{closed}"), "Check that it is running"]);
+}
