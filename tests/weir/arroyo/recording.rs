@@ -107,7 +107,9 @@ impl Tape {
             request: request.to_owned(),
             sent: self.sent(body),
             status,
-            answer: self.disguised(&answer),
+            answer: self
+                .disguised(&answer)
+                .replace(&*super::cache("arroyo-udf-build").to_string_lossy(), "<build folder>"),
         };
         // How often a job is polled varies.
         if method != "GET" || self.exchanges.last() != Some(&exchange) {
