@@ -97,7 +97,7 @@ impl Translation {
             format!(
                 "CREATE TABLE {name} (\n  {declared}\n  {KIND} BIGINT NOT NULL, {TIME} TIMESTAMP NOT NULL, \
                  {MARK} TIMESTAMP NOT NULL,\n  WATERMARK FOR {TIME} AS ({MARK})\n) WITH (\n  {},\n  type = 'source', \
-                 bad_data = 'drop', 'source.read_mode' = 'read_committed', 'source.offset' = 'group',\n  \
+                 bad_data = 'drop', 'source.read_mode' = 'read_committed', 'source.offset' = 'earliest',\n  \
                  'source.group_id' = {}\n)",
                 self.connection(input.cluster(), &input.topic, &own, table.place, target)?,
                 literal(&input.arroyo_group()),
