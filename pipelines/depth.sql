@@ -37,7 +37,8 @@ FROM parts GROUP BY 1, 2, 3, 4;
 
 -- A snapshot replaces the whole book, and with it whatever came before it in the interval.
 CREATE VIEW current AS
-SELECT window, symbol, side, price, seq, prev_seq, snapshot_at, CAST(price AS DOUBLE) AS height,
+SELECT window, symbol, side, price, seq, prev_seq, snapshot_at,
+       CAST(price AS DOUBLE) * CASE WHEN side = 'bid' THEN -1 ELSE 1 END AS distance,
        price IS NULL OR quantity IS NULL AS is_unreadable,
        CASE WHEN snapshot_at IS NULL OR quantity <> '0' THEN concat('["', price, '","', quantity, '"]') END AS level
 FROM (SELECT *, max(snapshot_seq) OVER (PARTITION BY window, symbol) AS snapshot_at FROM latest)
@@ -54,8 +55,8 @@ SELECT window.end AS window_end, symbol,
 FROM (
   SELECT window, symbol, max(snapshot_at) AS snapshot_at, min(prev_seq) AS prev_seq, max(seq) AS seq,
          missing_links(prev_seq, seq) > 0 OR bool_or(is_unreadable) AS is_broken,
-         string_agg(CASE WHEN side = 'bid' THEN level END, ',' ORDER BY height DESC, price) AS bids,
-         string_agg(CASE WHEN side = 'ask' THEN level END, ',' ORDER BY height, price) AS asks
+         string_agg(CASE WHEN side = 'bid' THEN level END, ',' ORDER BY distance, price) AS bids,
+         string_agg(CASE WHEN side = 'ask' THEN level END, ',' ORDER BY distance, price) AS asks
   FROM current GROUP BY 1, 2
 );
 
