@@ -166,7 +166,7 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         if let Some(value) = check() {
             return value;
         }
-        assert!(started.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        assert!(started.elapsed() < Duration::from_secs(300), "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(100));
     }
 }

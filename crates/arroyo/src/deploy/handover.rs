@@ -1,7 +1,6 @@
 //! Where a new job takes over: which results are its to write, and which records it needs for them.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -70,7 +69,10 @@ pub(super) fn cuts_ns(route: &Route, old: &Label, is_clean: bool) -> Result<BTre
     Ok(cuts_ns)
 }
 
-/// Makes the input topic ready, and has a new job read it from the first row at or after `from_ns`.
+/// Makes the input topic ready. If it is new, the relay fills it from `from_ns` on.
+///
+/// A job always reads that topic from its start. Arroyo commits a group's offsets when a checkpoint
+/// begins, so a job that began at those could fail early and resume without its state.
 pub(super) fn prepare(input: &Input, partitions: usize, from_ns: Option<i64>) -> Result<(), Fault> {
     let (source, topic) = (&input.kafka, &input.topic);
     let relays = Topics::for_group(input.cluster(), &relay_group(topic), "read_committed")?;
@@ -78,38 +80,7 @@ pub(super) fn prepare(input: &Input, partitions: usize, from_ns: Option<i64>) ->
         let since_ms = from_ns.map(|from_ns| from_ns / MILLISECOND_NS - MAX_AHEAD_MS);
         relays.set_offsets(&source.topic, &relays.first_offsets(source, since_ms)?)?;
     }
-    relays.provide(topic, partitions)?;
-    let mut offsets = BTreeMap::new();
-    for (partition, extent) in relays.extents(topic)? {
-        let first = match from_ns {
-            Some(from_ns) => first_offset(&relays, topic, partition, extent, from_ns)?,
-            None => extent.start,
-        };
-        offsets.insert(partition, first);
-    }
-    Topics::for_group(input.cluster(), &input.arroyo_group(), "read_committed")?.set_offsets(topic, &offsets)
-}
-
-/// A record's key is the highest event time in its partition so far, so the keys are in order.
-fn first_offset(
-    topics: &Topics,
-    topic: &str,
-    partition: i32,
-    extent: Range<i64>,
-    from_ns: i64,
-) -> Result<i64, Fault> {
-    let (mut low, mut high) = (extent.start, extent.end);
-    while low < high {
-        let (middle, mut is_before) = (low + (high - low) / 2, false);
-        topics.read(topic, partition, middle..extent.end.min(middle + 100), |batch| {
-            let key = batch.records.first().and_then(|record| record.key.clone());
-            let highest_ns = key.and_then(|key| str::from_utf8(&batch.bytes[key]).ok()?.parse::<i64>().ok());
-            is_before = highest_ns.is_some_and(|highest_ns| highest_ns < from_ns);
-            Ok(false)
-        })?;
-        (low, high) = if is_before { (middle + 1, high) } else { (low, middle) };
-    }
-    Ok(low)
+    relays.provide(topic, partitions)
 }
 
 /// The last records of each partition. A missing topic has none.

@@ -146,8 +146,9 @@ impl<'a> Intake<'a> {
         if table.event_time.is_none() {
             admitted.times.fill(wall_ns.max(pace.mark_ns));
         }
-        let times = || records.iter().map(|&record| admitted.times[record]);
-        let (Some(oldest_ns), Some(highest_ns)) = (times().min(), times().max()) else { return Ok(()) };
+        let Some(oldest_ns) = records.iter().map(|&record| admitted.times[record]).min() else {
+            return Ok(());
+        };
         let sighting = admitted.sighting(&admitted.rows, batch, delay_ns, wall_ns);
         if pace.mark_ns == 0 {
             pace.mark_ns = (oldest_ns.min(sighting.trusted_ns) - delay_ns).max(1);
@@ -166,7 +167,6 @@ impl<'a> Intake<'a> {
         *pace = Pace {
             mark_ns: mark_ns.max(sighting.trusted_ns - delay_ns),
             newest_ns: pace.newest_ns.max(sighting.newest_ns),
-            highest_ns: pace.highest_ns.max(highest_ns + MILLISECOND_NS),
             is_idle: false,
         };
         partition.heard_at = Instant::now();
@@ -244,9 +244,7 @@ impl<'a> Intake<'a> {
 
     fn send(&self, transaction: &Transaction, load: &Load, tick_ns: Option<i64>) -> Result<(), Fault> {
         for (&id, Partition { pace, .. }) in &self.own {
-            // A new job finds where to begin by searching the keys.
-            let key = pace.highest_ns.to_string();
-            let send = |payload: &[u8]| transaction.send(&self.input.topic, id, &key, payload);
+            let send = |payload: &[u8]| transaction.send(&self.input.topic, id, payload);
             let signal = |kind: Kind, time_ns: i64, mark_ns: i64| {
                 send(
                     format!(r#"{{"{KIND}":{},"{TIME}":{time_ns},"{MARK}":{mark_ns}}}"#, kind as i64)

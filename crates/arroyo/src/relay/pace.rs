@@ -16,8 +16,6 @@ pub(super) struct Pace {
     pub mark_ns: i64,
     /// The newest row whose time is believed.
     pub newest_ns: i64,
-    /// The newest row of any kind.
-    pub highest_ns: i64,
     /// Read to its end, and silent since.
     pub is_idle: bool,
 }

@@ -222,8 +222,8 @@ impl Member {
 }
 
 impl Transaction<'_> {
-    pub fn send(&self, topic: &str, partition: i32, key: &str, payload: &[u8]) -> Result<(), Fault> {
-        self.0.push(BaseRecord::to(topic).partition(partition).key(key).payload(payload))
+    pub fn send(&self, topic: &str, partition: i32, payload: &[u8]) -> Result<(), Fault> {
+        self.0.push(BaseRecord::to(topic).partition(partition).payload(payload))
     }
 
     /// Writes the records that the embedded engine would.
