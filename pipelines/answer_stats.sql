@@ -31,7 +31,8 @@ SELECT window.end AS window_end, question_id, answers, right_answers / CAST(answ
        concat('{', spread, '}') AS choices
 FROM (
   SELECT window, question_id, sum(picks) AS answers, sum(right_picks) AS right_answers,
-         string_agg(concat('"', choice, '":', picks), ',' ORDER BY choice) AS spread, max(last_seen) AS last_seen
+         array_to_string(array_sort(array_agg(concat('"', choice, '":', picks))), ',') AS spread,
+         max(last_seen) AS last_seen
   FROM choices GROUP BY 1, 2
 )
 WHERE last_seen >= window.end - INTERVAL '${answers_slide_seconds} seconds';

@@ -36,11 +36,13 @@ SELECT tumble(INTERVAL '${depth_interval_ms} milliseconds') AS window, symbol, s
 FROM parts GROUP BY 1, 2, 3, 4;
 
 -- A snapshot replaces the whole book, and with it whatever came before it in the interval.
+-- Each level starts with the count of its price's whole digits, so that levels sort by price as text.
 CREATE VIEW current AS
 SELECT window, symbol, side, price, seq, prev_seq, snapshot_at,
-       CAST(price AS DOUBLE) * CASE WHEN side = 'bid' THEN -1 ELSE 1 END AS distance,
        price IS NULL OR quantity IS NULL AS is_unreadable,
-       CASE WHEN snapshot_at IS NULL OR quantity <> '0' THEN concat('["', price, '","', quantity, '"]') END AS level
+       CASE WHEN snapshot_at IS NULL OR quantity <> '0' THEN concat(
+         lpad(CAST(character_length(split_part(price, '.', 1)) AS TEXT), 9, '0'), '["', price, '","', quantity, '"]'
+       ) END AS level
 FROM (SELECT *, max(snapshot_seq) OVER (PARTITION BY window, symbol) AS snapshot_at FROM latest)
 WHERE seq >= coalesce(snapshot_at, seq);
 
@@ -50,13 +52,13 @@ CREATE VIEW updates AS
 SELECT window.end AS window_end, symbol,
        CASE WHEN is_broken THEN 'gap' WHEN snapshot_at IS NULL THEN 'delta' ELSE 'snapshot' END AS kind,
        CASE WHEN snapshot_at IS NULL THEN prev_seq END AS prev_seq, seq,
-       concat('[', CASE WHEN NOT is_broken THEN bids END, ']') AS bids,
-       concat('[', CASE WHEN NOT is_broken THEN asks END, ']') AS asks
+       concat('[', CASE WHEN NOT is_broken THEN regexp_replace(bids, '[0-9]+\[', '[', 'g') END, ']') AS bids,
+       concat('[', CASE WHEN NOT is_broken THEN regexp_replace(asks, '[0-9]+\[', '[', 'g') END, ']') AS asks
 FROM (
   SELECT window, symbol, max(snapshot_at) AS snapshot_at, min(prev_seq) AS prev_seq, max(seq) AS seq,
          missing_links(prev_seq, seq) > 0 OR bool_or(is_unreadable) AS is_broken,
-         string_agg(CASE WHEN side = 'bid' THEN level END, ',' ORDER BY distance, price) AS bids,
-         string_agg(CASE WHEN side = 'ask' THEN level END, ',' ORDER BY distance, price) AS asks
+         array_to_string(array_sort(array_agg(CASE WHEN side = 'bid' THEN level END), 'DESC'), ',') AS bids,
+         array_to_string(array_sort(array_agg(CASE WHEN side = 'ask' THEN level END)), ',') AS asks
   FROM current GROUP BY 1, 2
 );
 

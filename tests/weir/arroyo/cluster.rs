@@ -182,7 +182,9 @@ fn the_other_jobs_give_the_embedded_engines_rows() {
     ];
     let arroyo = Arroyo::start(&[]);
     let compare = |(job, tables, results): (&str, &[&str], &[&str])| {
-        let weir = Installation::new();
+        let mut weir = Installation::new();
+        // No generated client reaches the shipped limit.
+        weir.set("rate_fixed_limit", 3);
         let file = format!("pipelines/{job}.sql");
         weir.succeeds(&format!("migrate {file}"));
         let mut inputs = String::new();

@@ -76,6 +76,12 @@ fn what_is_not_portable_is_refused_with_its_line() {
         ("weight DOUBLE,", "weight DOUBLE, weir_time BIGINT,", "the name `weir_time` is taken", 3),
         ("weight DOUBLE,", "weight DOUBLE, k BYTEA METADATA FROM 'key',", "cannot pass through Arroyo", 3),
         ("GROUP BY 1, 2", "GROUP BY ALL", "does not list its keys", 10),
+        (
+            "sum(weight)",
+            "sum(weight) + character_length(string_agg(name, '' ORDER BY name))",
+            "ORDER BY in string_agg",
+            10,
+        ),
     ] {
         let refusal = project_with(from, to).fails("deploy counts.sql --dry-run");
         assert_mentions(&refusal, &[message, &format!("counts.sql:{line}:"), "^"]);

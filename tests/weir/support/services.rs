@@ -84,6 +84,7 @@ impl Installation {
             .kafka()
             .set("enable.idempotence", "true")
             .set("message.max.bytes", "20000000")
+            .set("queue.buffering.max.messages", "1000000")
             .create()
             .unwrap();
         let topic = self.topic(topic);

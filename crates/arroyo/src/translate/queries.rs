@@ -4,10 +4,12 @@
 //! unions in `FROM` become views of their own.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, GroupByExpr, Ident, ObjectName, Query, Select, SelectItem,
-    SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, FunctionArgumentClause, FunctionArguments, GroupByExpr, Ident, ObjectName,
+    Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
+    WildcardAdditionalOptions, visit_expressions,
 };
 use weir_plan::{Place, PlanError, Table, folded};
 
@@ -156,6 +158,10 @@ impl<'a> Views<'a> {
     }
 
     fn select(&mut self, select: &mut Select) -> Result<Shape, PlanError> {
+        if visit_expressions(select, stop_at_ordered_list).is_break() {
+            let hint = "an ORDER BY in string_agg or array_agg (sort with array_sort instead)";
+            return Err(self.refusal(hint));
+        }
         let mut from = Vec::new();
         for tables in &mut select.from {
             from.push(self.factor(&mut tables.relation)?);
@@ -313,4 +319,16 @@ pub(super) fn relation_name(name: &ObjectName) -> String {
 
 fn column_list(alias: &TableAlias) -> Vec<String> {
     alias.columns.iter().map(|column| folded(&column.name)).collect()
+}
+
+/// Arroyo accepts the order of these aggregates, and then ignores it.
+fn stop_at_ordered_list(expr: &Expr) -> ControlFlow<()> {
+    if let Expr::Function(call) = expr
+        && matches!(call.name.to_string().to_lowercase().as_str(), "string_agg" | "array_agg")
+        && let FunctionArguments::List(list) = &call.args
+        && list.clauses.iter().any(|clause| matches!(clause, FunctionArgumentClause::OrderBy(_)))
+    {
+        return ControlFlow::Break(());
+    }
+    ControlFlow::Continue(())
 }
