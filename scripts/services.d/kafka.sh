@@ -6,7 +6,7 @@ kafka_install() {
     local version
     version=$(java -version 2>&1 | sed -nE 's/.* version "([0-9]+).*/\1/p') || true
     ((${version:-0} >= 17)) || from_conda java 'openjdk>=17,<22' || missing "Java 17 or later"
-    has openssl || from_conda openssl openssl || missing OpenSSL
+    need_openssl
     kafka_jars=$cache/kafka-$(cksum <"$parts/pom.xml" | cut -d ' ' -f 1)
     install_once "$kafka_jars" kafka_download || die "could not download Kafka"
 }
@@ -17,24 +17,12 @@ kafka_download() {
         org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies
 }
 
-kafka_certificates() {
-    local key=(-newkey rsa:2048 -nodes)
-    openssl req -x509 "${key[@]}" -days 3650 -subj '/CN=Weir test CA' \
-        -keyout "$dir/ca.key" -out "$dir/ca.pem" &&
-        openssl req "${key[@]}" -subj /CN=localhost \
-            -keyout "$dir/server.key" -out "$dir/server.csr" &&
-        openssl x509 -req -in "$dir/server.csr" -days 3650 -set_serial 1 \
-            -CA "$dir/ca.pem" -CAkey "$dir/ca.key" -out "$dir/server.crt" \
-            -extfile <(echo 'subjectAltName=IP:127.0.0.1,DNS:localhost') &&
-        cat "$dir/server.key" "$dir/server.crt" >"$dir/server.pem"
-}
-
 kafka_configure() {
     local password listeners
     choose_ports 3
     password=$(openssl rand -hex 16)
     listeners=PLAINTEXT://127.0.0.1:${ports[0]},SASL_SSL://127.0.0.1:${ports[1]}
-    quietly kafka_certificates
+    quietly make_certificates
     cat "$parts/kafka.properties" - >"$dir/server.properties" <<END
 log.dirs=$dir/data
 listeners=$listeners,CONTROLLER://127.0.0.1:${ports[2]}
