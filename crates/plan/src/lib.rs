@@ -32,5 +32,5 @@ pub use parse::parse_query;
 pub use planner::{QUERY_SINK, QueryError, plan, plan_query};
 pub use settings::{Settings, Value, setting_names};
 pub use statements::{Written, folded, statements};
-pub use table::{Column, ColumnKind, EventTime, JSON_MARK, TIMESTAMP, Table, type_name};
+pub use table::{Check, Column, ColumnKind, EventTime, JSON_MARK, TIMESTAMP, Table, type_name};
 pub use windows::window_fields;

@@ -25,8 +25,15 @@ pub(crate) struct TableText {
     pub name: Ident,
     pub is_temporary: bool,
     pub columns: Vec<ColumnText>,
+    pub checks: Vec<CheckText>,
     pub watermark: Option<(Ident, Option<ast::Expr>)>,
     pub options: Options,
+}
+
+pub(crate) struct CheckText {
+    pub name: Option<Ident>,
+    pub condition: ast::Expr,
+    pub place: Place,
 }
 
 pub(crate) struct ColumnText {
@@ -152,7 +159,8 @@ fn statement(parser: &mut Parser) -> Result<Statement, Failure> {
 fn table(parser: &mut Parser, is_temporary: bool) -> Result<TableText, Failure> {
     let name = parser.parse_identifier()?;
     let options = Options::new(name.span.start.into());
-    let mut table = TableText { name, is_temporary, columns: Vec::new(), watermark: None, options };
+    let mut table =
+        TableText { name, is_temporary, columns: Vec::new(), checks: Vec::new(), watermark: None, options };
     if parser.consume_token(&Token::LParen) {
         list(parser, |parser| table_element(parser, &mut table))?;
     }
@@ -178,6 +186,10 @@ fn list(
 }
 
 fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failure> {
+    if let Some(check) = check(parser)? {
+        table.checks.push(check);
+        return Ok(());
+    }
     let name = parser.parse_identifier()?;
     if name_of(&name) == "watermark" && parser.parse_keyword(Keyword::FOR) {
         let column = parser.parse_identifier()?;
@@ -201,11 +213,33 @@ fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failu
             let _ = parser.parse_keyword(Keyword::STORED);
         } else if parser.parse_keywords(&[Keyword::METADATA, Keyword::FROM]) {
             column.metadata = Some(parser.parse_literal_string()?);
+        } else if let Some(check) = check(parser)? {
+            table.checks.push(check);
         } else if !parser.parse_keyword(Keyword::NULL) {
             table.columns.push(column);
             return Ok(());
         }
     }
+}
+
+/// `[CONSTRAINT name] CHECK (condition)`, if that comes next. A column may be called either word.
+fn check(parser: &mut Parser) -> Result<Option<CheckText>, Failure> {
+    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
+    let place = parser.peek_token().span.start.into();
+    let [first, second, third, fourth] = parser.peek_tokens();
+    let name = if is(&first, Keyword::CHECK) && second == Token::LParen {
+        None
+    } else if is(&first, Keyword::CONSTRAINT) && is(&third, Keyword::CHECK) && fourth == Token::LParen {
+        parser.advance_token();
+        Some(parser.parse_identifier()?)
+    } else {
+        return Ok(None);
+    };
+    parser.expect_keyword_is(Keyword::CHECK)?;
+    parser.expect_token(&Token::LParen)?;
+    let condition = parser.parse_expr()?;
+    parser.expect_token(&Token::RParen)?;
+    Ok(Some(CheckText { name, condition, place }))
 }
 
 fn option(parser: &mut Parser, options: &mut Options) -> Result<(), Failure> {

@@ -65,6 +65,7 @@ pub fn plan_query(
             name: name.clone(),
             place,
             columns,
+            checks: Vec::new(),
             event_time,
             options,
             is_lookup: false,
@@ -277,10 +278,11 @@ impl Planner {
 fn targets(table: &Table, listed: &[Ident], place: Place) -> Result<Vec<String>, PlanError> {
     if table.is_lookup
         || table.event_time.is_some()
+        || !table.checks.is_empty()
         || table.columns.iter().any(|column| column.kind != ColumnKind::Payload)
     {
         let message = format!(
-            "`{}` is written to, so it is no lookup table and has no WATERMARK, GENERATED or METADATA",
+            "`{}` is written to, so it is no lookup table and has no WATERMARK, GENERATED, METADATA or CHECK",
             table.name
         );
         return Err(PlanError::new(place, message));

@@ -13,7 +13,7 @@ use crate::catalog::Catalog;
 use crate::error::{Place, PlanError, suggestion};
 use crate::expr;
 use crate::options::Options;
-use crate::parse::{ColumnText, TableText, name_of};
+use crate::parse::{CheckText, ColumnText, TableText, name_of};
 use crate::windows::{WINDOWED_FORM, interval_ns};
 
 /// SQL's `TIMESTAMP`: nanoseconds since the epoch, in UTC.
@@ -30,6 +30,7 @@ pub struct Table {
     pub name: String,
     pub place: Place,
     pub columns: Vec<Column>,
+    pub checks: Vec<Check>,
     pub event_time: Option<EventTime>,
     pub options: Options,
     /// Read by key, in a join.
@@ -57,6 +58,15 @@ pub enum ColumnKind {
     Metadata(String),
     /// Computed from [`Table::stored_columns`], by position.
     Generated(Box<Expr>),
+}
+
+/// A record for which the condition is false is rejected. Null passes.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// Over all of the table's columns, by position.
+    pub condition: Expr,
+    /// As the table declares it.
+    pub text: String,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -99,6 +109,7 @@ impl Table {
             name: name_of(&text.name),
             place: text.name.span.start.into(),
             columns: Vec::new(),
+            checks: Vec::new(),
             event_time: None,
             is_lookup: text.is_temporary || text.options.peek("type") == Some("lookup"),
             is_memory: text.options.is_empty() || text.options.peek("connector") == Some("memory"),
@@ -127,6 +138,9 @@ impl Table {
                 let expr = plan_expr(sql, &stored, Some(&column.data_type), catalog, column.place)?;
                 column.kind = ColumnKind::Generated(Box::new(expr));
             }
+        }
+        for check in text.checks {
+            table.checks.push(declare_check(check, &table.schema(), catalog)?);
         }
         let watermark = match (text.watermark, table.watermark_from_options()?) {
             (Some(_), Some(_)) => {
@@ -226,6 +240,18 @@ fn declare_column(text: &ColumnText, catalog: &Catalog) -> Result<Column, PlanEr
         is_json,
         kind: text.metadata.clone().map_or(ColumnKind::Payload, ColumnKind::Metadata),
     })
+}
+
+fn declare_check(text: CheckText, schema: &SchemaRef, catalog: &Catalog) -> Result<Check, PlanError> {
+    let CheckText { name, condition, place } = text;
+    let name = name.map(|name| format!("CONSTRAINT {name} ")).unwrap_or_default();
+    let text = format!("{name}CHECK ({condition})");
+    let condition = plan_expr(condition, schema, None, catalog, place)?;
+    let positional = DFSchema::try_from(expr::schema(schema.fields().iter().map(|field| field.data_type())));
+    match positional.and_then(|schema| condition.get_type(&schema)) {
+        Ok(DataType::Boolean) => Ok(Check { condition, text }),
+        _ => Err(PlanError::new(place, "a CHECK takes a condition, such as CHECK (price > 0)")),
+    }
 }
 
 fn plan_expr(

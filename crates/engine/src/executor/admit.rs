@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{AsArray, BooleanArray, Int64Array};
 use datafusion::arrow::datatypes::{SchemaRef, TimestampNanosecondType};
+use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{Result, exec_err};
 use datafusion::physical_expr::PhysicalExpr;
 use weir_plan::{ColumnKind, Table, expr};
@@ -23,6 +24,7 @@ pub struct Admission {
     stored: SchemaRef,
     schema: SchemaRef,
     columns: Vec<Arc<dyn PhysicalExpr>>,
+    checks: Vec<Arc<dyn PhysicalExpr>>,
 }
 
 pub struct Admitted {
@@ -41,7 +43,9 @@ impl Admission {
             .map(|column| expr::compile(column, &stored))
             .collect::<Result<_>>()?;
         let schema = expr::schema(table.columns.iter().map(|column| &column.data_type));
-        Ok(Self { table: table.clone(), decoder, stored, schema, columns })
+        let checks = table.checks.iter().map(|check| expr::compile(&check.condition, &schema));
+        let checks = checks.collect::<Result<_>>()?;
+        Ok(Self { table: table.clone(), decoder, stored, schema, columns, checks })
     }
 
     /// Without `wall_ns`, no row is too far ahead.
@@ -61,6 +65,9 @@ impl Admission {
         let mut admitted = Admitted { rows, times: vec![0; batch.records.len()], rejected };
         if let Some(event_time) = self.table.event_time {
             self.check_times(&mut admitted, event_time.column, batch, wall_ns)?;
+        }
+        for (condition, check) in self.checks.iter().zip(&self.table.checks) {
+            admitted.enforce(condition.as_ref(), &check.text)?;
         }
         Ok(admitted)
     }
@@ -143,6 +150,32 @@ fn stamp_ns(batch: &RawBatch, record: usize) -> Option<i64> {
 }
 
 impl Admitted {
+    /// Rejects the records for which `condition` is false, or cannot be computed.
+    fn enforce(&mut self, condition: &dyn PhysicalExpr, text: &str) -> Result<()> {
+        let (broken, mut failures) = isolate(self.rows.len(), |part| {
+            let holds = condition.evaluate(&self.rows.batch.slice(part.start, part.len()))?;
+            let holds = holds.into_array(part.len())?;
+            let holds = as_boolean_array(&holds)?;
+            if holds.false_count() == 0 {
+                return Ok(Vec::new());
+            }
+            Ok(part.zip(holds).filter(|(_, holds)| *holds == Some(false)).map(|(row, _)| row).collect())
+        });
+        failures.extend(broken.into_iter().flatten().map(|row| (row, format!("the record breaks {text}"))));
+        if failures.is_empty() {
+            return Ok(());
+        }
+        let mut keep = vec![true; self.rows.len()];
+        for (row, reason) in failures {
+            let record = self.rows.tags.value(row) as usize;
+            keep[row] = false;
+            self.times[record] = 0;
+            self.rejected.push((record, reason));
+        }
+        self.rows = self.rows.filter(&BooleanArray::from(keep))?;
+        Ok(())
+    }
+
     /// What `rows`, which are some of these, say about the clock.
     pub fn sighting(&self, rows: &Rows, batch: &RawBatch, delay_ns: i64, wall_ns: i64) -> Sighting {
         let mut sighting = Sighting { rows: rows.len(), ..Sighting::default() };
