@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, anyhow, bail};
+use toml::de::{DeTable, DeValue};
 use weir_connectors::Installation;
 use weir_connectors::kafka::Cluster;
 use weir_plan::{Value, suggestion};
@@ -57,9 +58,7 @@ impl Settings {
 
     /// A setting keeps the kind of value it has in the file.
     pub fn assign(&mut self, name: &str, text: &str) -> Result<()> {
-        let digits = text.trim().replace('_', "");
-        let float = || digits.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::Float);
-        let number = digits.parse().ok().map(Value::Integer).or_else(float);
+        let number = Value::number(text);
         let boolean = text.trim().to_lowercase().parse().ok().map(Value::Boolean);
         let value = match self.0.get(name) {
             Some(Value::Text(_)) => Value::Text(text.to_owned()),
@@ -98,19 +97,29 @@ impl Settings {
     }
 }
 
+/// Reads the parser's own tree, in which a number still has all of its digits.
 fn parse(text: &str) -> Result<weir_plan::Settings> {
     // The parser's own report quotes the line, which may hold a password.
-    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+    let table = DeTable::parse(text).map_err(|error| {
         let line =
             text.as_bytes()[..error.span().map_or(0, |span| span.start)].split(|&byte| byte == b'\n').count();
         anyhow!("weir.toml, line {line}: {}", error.message())
     })?;
-    let settings = table.into_iter().map(|(name, value)| match value {
-        toml::Value::String(text) => Ok((name, Value::Text(text))),
-        toml::Value::Integer(number) => Ok((name, Value::Integer(number))),
-        toml::Value::Float(number) if number.is_finite() => Ok((name, Value::Float(number))),
-        toml::Value::Boolean(flag) => Ok((name, Value::Boolean(flag))),
-        _ => bail!("weir.toml: `{name}` must be a quoted text, a number, true or false; the file has no sections or lists"),
+    let settings = table.into_inner().into_iter().map(|(name, value)| {
+        let (name, value) = (name.into_inner().into_owned(), value.into_inner());
+        let value = match value {
+            DeValue::String(text) => Some(Value::Text(text.into_owned())),
+            DeValue::Integer(number) if number.radix() == 10 => Value::number(number.as_str()),
+            DeValue::Integer(number) => {
+                i64::from_str_radix(number.as_str(), number.radix()).ok().map(Value::Integer)
+            }
+            DeValue::Float(number) => Value::number(number.as_str()),
+            DeValue::Boolean(flag) => Some(Value::Boolean(flag)),
+            _ => None,
+        };
+        let expected = "must be a quoted text, a number, true or false; the file has no sections or lists";
+        let value = value.with_context(|| format!("weir.toml: `{name}` {expected}"))?;
+        Ok((name, value))
     });
     settings.collect()
 }

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Programs that tests start by themselves. Needs tools.sh, and the repository as the current folder.
+# shellcheck disable=SC2154 # tools.sh sets cache
 
 from_apt() { has apt-get && apt-get update -qq >&2 && apt-get install -qq -y "$@" >&2; }
 
@@ -12,6 +13,15 @@ need_node_modules() {
 
 need_chromium() {
     has chromium || has chromium-browser || from_apt chromium || die "Chromium is needed on the PATH"
+}
+
+# The differential test's second opinion.
+need_duckdb() {
+    local version=2.0.1 folder
+    folder=$cache/duckdb-$version
+    need_python
+    install_once "$folder" venv_create "$folder" "duckdb-cli==$version" || die "could not install DuckDB"
+    export DUCKDB_BIN=$folder/bin/duckdb
 }
 
 need_prometheus() { has prometheus || from_conda prometheus prometheus || missing Prometheus; }

@@ -55,11 +55,6 @@ impl Args {
 
     fn check(&self, project: &Project, file: &TextFile) -> Result<()> {
         let planned = project.plan(file, &project.settings)?;
-        planned
-            .pipeline
-            .warnings
-            .iter()
-            .for_each(|warning| eprintln!("warning: {}\n", file.explain(warning)));
         if let Some(Target::Arroyo) = self.target {
             super::deploy::check_portable(project, &planned)?;
         }

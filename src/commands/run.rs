@@ -82,12 +82,6 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let project = Project::open(&self.files, &self.overrides)?;
         let pipelines = project.plan_all()?;
-        for (planned, warning) in pipelines
-            .iter()
-            .flat_map(|planned| planned.pipeline.warnings.iter().map(move |warning| (planned, warning)))
-        {
-            tracing::warn!("{}: {warning}", planned.file.path.display());
-        }
         let arrival = if self.as_stream { Arrival::RowByRow } else { Arrival::Complete };
         let reads_topics = pipelines
             .iter()

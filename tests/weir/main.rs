@@ -3,6 +3,7 @@
 mod arroyo;
 mod backtest;
 mod commands;
+mod differential;
 mod engine;
 mod files;
 mod fuzz;

@@ -246,7 +246,7 @@ fn read_sink(table: &Table, installation: &Installation) -> Result<SinkSpec, Pla
     if table.name == DEAD_LETTERS || table.name.contains(['/', '\\']) {
         return Err(PlanError::new(table.place, format!("a sink cannot be called `{}`", table.name)));
     }
-    if table.name == weir_plan::QUERY_SINK {
+    if table.name.starts_with(weir_plan::QUERY_SINK) {
         return Ok(SinkSpec::Stdout(Format::JSON));
     }
     let mut options = table.options.clone();

@@ -4,17 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::catalog::TableFunctionArgs;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{Result, TableReference, plan_datafusion_err};
-use datafusion::execution::{FunctionRegistry, SessionStateDefaults};
+use datafusion::common::{DFSchema, Result, TableReference, plan_datafusion_err};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::logical_expr::builder::LogicalTableSource;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
-use datafusion::logical_expr::{AggregateUDF, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, ExprSchemable, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::planner::{ParserOptions, SqlToRel};
+use datafusion::sql::sqlparser::ast;
 
 use crate::error::suggestion;
-use crate::json;
+use crate::meaning::{self, Typed};
 use crate::windows::window_markers;
+use crate::{expr, json};
 
 /// The user-defined functions, which take precedence over built-in ones of the same name.
 #[derive(Clone, Debug, Default)]
@@ -23,21 +34,16 @@ pub struct Functions {
     pub aggregates: Vec<Arc<AggregateUDF>>,
 }
 
-impl Functions {
-    /// Makes these, and the JSON functions and operators, available to a batch query.
-    pub fn add_to(&self, registry: &mut dyn FunctionRegistry) -> Result<()> {
-        json::functions()
-            .iter()
-            .chain(&self.scalars)
-            .try_for_each(|function| registry.register_udf(Arc::clone(function)).map(drop))?;
-        self.aggregates
-            .iter()
-            .try_for_each(|function| registry.register_udaf(Arc::clone(function)).map(drop))?;
-        registry.register_expr_planner(Arc::new(json::Arrows))
-    }
+/// Whose rules decide what an expression means.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rules {
+    Weir,
+    /// Checkpoints of format 1 name their windows after plans made by these. Such a plan never runs.
+    DataFusion,
 }
 
 pub(crate) struct Catalog {
+    rules: Rules,
     relations: BTreeMap<String, SchemaRef>,
     scalars: BTreeMap<String, Arc<ScalarUDF>>,
     aggregates: BTreeMap<String, Arc<AggregateUDF>>,
@@ -60,21 +66,26 @@ macro_rules! by_name_and_alias {
 }
 
 impl Catalog {
-    pub fn new(functions: &Functions) -> Self {
-        let scalars = [
-            SessionStateDefaults::default_scalar_functions(),
-            window_markers(),
-            json::functions(),
-            functions.scalars.clone(),
-        ];
-        let aggregates = [SessionStateDefaults::default_aggregate_functions(), functions.aggregates.clone()];
+    pub fn new(functions: &Functions, rules: Rules) -> Self {
+        let mut scalars =
+            [SessionStateDefaults::default_scalar_functions(), window_markers(), json::functions()].concat();
+        let mut aggregates = SessionStateDefaults::default_aggregate_functions();
+        let mut expr_planners: Vec<Arc<dyn ExprPlanner>> = vec![Arc::new(json::Arrows)];
+        if rules == Rules::Weir {
+            scalars.extend(meaning::functions());
+            aggregates.extend(meaning::aggregates());
+            expr_planners.push(Arc::new(meaning::Operators));
+        }
+        scalars.extend_from_slice(&functions.scalars);
+        aggregates.extend_from_slice(&functions.aggregates);
+        expr_planners.extend(SessionStateDefaults::default_expr_planners());
         Self {
+            rules,
             relations: BTreeMap::new(),
-            scalars: by_name_and_alias!(scalars.concat()),
-            aggregates: by_name_and_alias!(aggregates.concat()),
+            scalars: by_name_and_alias!(scalars),
+            aggregates: by_name_and_alias!(aggregates),
             window_functions: by_name_and_alias!(SessionStateDefaults::default_window_functions()),
-            expr_planners: [vec![Arc::new(json::Arrows) as _], SessionStateDefaults::default_expr_planners()]
-                .concat(),
+            expr_planners,
             options: ConfigOptions::default(),
         }
     }
@@ -85,8 +96,37 @@ impl Catalog {
     }
 
     pub fn planner(&self) -> SqlToRel<'_, Self> {
-        let options = ParserOptions::new().with_collect_spans(true).with_map_string_types_to_utf8view(false);
+        let options = ParserOptions::new()
+            .with_collect_spans(true)
+            .with_map_string_types_to_utf8view(false)
+            .with_parse_float_as_decimal(self.rules == Rules::Weir);
         SqlToRel::new_with_options(self, options)
+    }
+
+    /// A plan in which every conversion is spelled out.
+    pub fn plan_query(&self, mut query: Box<ast::Query>) -> Result<LogicalPlan> {
+        meaning::mark_floats(&mut query);
+        let plan = self.planner().sql_statement_to_plan(ast::Statement::Query(query))?;
+        match self.rules {
+            Rules::Weir => meaning::settle(plan),
+            Rules::DataFusion => TypeCoercion::new().analyze(plan, &self.options),
+        }
+    }
+
+    pub fn plan_expr(&self, mut sql: ast::Expr, schema: &DFSchema) -> Result<Expr> {
+        meaning::mark_floats(&mut sql);
+        let expr = self.planner().sql_to_expr(sql, schema, &mut Default::default())?;
+        match self.rules {
+            Rules::Weir => meaning::settle_expr(expr, schema),
+            Rules::DataFusion => ExprSimplifier::new(SimplifyContext::builder().build()).coerce(expr, schema),
+        }
+    }
+
+    /// `value` as a column of that type holds it.
+    pub fn assign(&self, value: Expr, to: &DataType, schema: &DFSchema) -> Result<Expr> {
+        // This also refuses what cannot be cast at all.
+        let cast = value.clone().cast_to(to, schema)?;
+        Ok(if self.rules == Rules::Weir { Typed::new(value, schema)?.fitted(to).expr } else { cast })
     }
 }
 
@@ -99,6 +139,24 @@ impl ContextProvider for Catalog {
             plan_datafusion_err!("no table or view `{name}` is declared above this line{help}")
         })?;
         Ok(Arc::new(LogicalTableSource::new(Arc::clone(schema))))
+    }
+
+    fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
+        let functions = SessionStateDefaults::default_table_functions();
+        let function = functions.iter().find(|function| function.name() == name);
+        let function = function.ok_or_else(|| plan_datafusion_err!("there is no table function `{name}`"))?;
+        let constant = |argument| {
+            expr::prepare(&meaning::settle_expr(argument, &DFSchema::empty())?, &DFSchema::empty())
+        };
+        let arguments: Vec<Expr> = arguments.into_iter().map(constant).collect::<Result<_>>()?;
+        let session = SessionStateBuilder::new().build();
+        function
+            .create_table_provider_with_args(TableFunctionArgs::new(&arguments, &session))
+            .map(provider_as_source)
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {

@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr::AggregateFunction;
 
-use crate::error::{Place, PlanError};
+use crate::error::Place;
 use crate::table::Table;
 
 /// An index into [`Pipeline::nodes`].
@@ -17,8 +17,6 @@ pub struct Pipeline {
     pub lookups: Vec<Table>,
     /// Each node comes after its inputs.
     pub nodes: Vec<Node>,
-    /// What runs, but may not be what the author meant.
-    pub warnings: Vec<PlanError>,
 }
 
 #[derive(Clone, Debug)]
@@ -107,6 +105,8 @@ pub struct Window {
     pub shard_keys: Vec<usize>,
     /// Equal for two windows only if one can carry on from the other's state.
     pub fingerprint: String,
+    /// What a checkpoint of format 1 calls this window, if it could hold it.
+    pub format_1_fingerprint: Option<String>,
 }
 
 /// Windows of `width_ns`, one ending at each multiple of `slide_ns` since the epoch.

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
 use crate::dataflow::{Grouping, NodeId, Op, Pipeline, Window};
 use crate::expr::position;
+use crate::meaning::Operation;
 use crate::windows::interval_ns;
 
 /// What the node does, and then any details, a line each.
@@ -137,6 +138,18 @@ fn spelled(expr: &Expr, names: &[String]) -> String {
             Expr::Literal(ScalarValue::Utf8(Some(text)), _) => word(format!("'{text}'")),
             Expr::Literal(value, _) => word(interval_ns(&node).map_or_else(|| value.to_string(), length)),
             Expr::Cast(cast) => Transformed::yes(cast.expr.as_ref().clone()),
+            _ if let Some((operation, arguments)) = Operation::of(&node) => match (operation, arguments) {
+                (Operation::Arithmetic(ops), [first, rest @ ..]) => {
+                    let step = |left, (op, right): (&Operator, &Expr)| binary_expr(left, *op, right.clone());
+                    Transformed::yes(ops.iter().zip(rest).fold(first.clone(), step))
+                }
+                (Operation::Negate, [value]) => Transformed::yes(-value.clone()),
+                (Operation::AtZone(zone), [time]) => word(format!("{time} AT TIME ZONE '{zone}'")),
+                (Operation::Convert(..) | Operation::TryConvert(_) | Operation::Comparable, [value]) => {
+                    Transformed::yes(value.clone())
+                }
+                _ => Transformed::no(node),
+            },
             Expr::ScalarFunction(call) if call.name() == "get_field" => word(
                 call.args.iter().map(|part| part.to_string().replace('\'', "")).collect::<Vec<_>>().join("."),
             ),

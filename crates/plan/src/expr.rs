@@ -9,9 +9,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Expr, Operator, Volatility, col};
+use datafusion::logical_expr::{Expr, Volatility, col};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::physical_expr::expressions::BinaryExpr;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::or_else;
@@ -35,30 +34,11 @@ pub fn schema<'a>(types: impl IntoIterator<Item = &'a DataType>) -> SchemaRef {
     Arc::new(Schema::new(types.into_iter().enumerate().map(field).collect::<Vec<_>>()))
 }
 
-/// Makes `expr` executable. Integer arithmetic fails on overflow, where DataFusion would wrap.
+/// Makes `expr` executable.
 pub fn compile(expr: &Expr, schema: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     let schema = DFSchema::try_from(Arc::clone(schema))?;
     let expr = expr.clone().transform_up(|node| Ok(or_else::rewrite(node)))?.data;
-    let physical = create_physical_expr(&expr, &schema, &ExecutionProps::new(), &Default::default())?;
-    let checked =
-        physical.transform_up(|node| {
-            Ok(match node.downcast_ref::<BinaryExpr>() {
-                Some(binary)
-                    if matches!(binary.op(), Operator::Plus | Operator::Minus | Operator::Multiply) =>
-                {
-                    Transformed::yes(
-                        Arc::new(binary.clone().with_fail_on_overflow(true)) as Arc<dyn PhysicalExpr>
-                    )
-                }
-                _ => Transformed::no(node),
-            })
-        });
-    Ok(checked?.data)
-}
-
-/// Adds the casts that operators and functions need.
-pub(crate) fn coerce(expr: Expr, schema: &DFSchema) -> Result<Expr> {
-    ExprSimplifier::new(SimplifyContext::builder().build()).coerce(expr, schema)
+    create_physical_expr(&expr, &schema, &ExecutionProps::new(), &Default::default())
 }
 
 /// Checks an expression that names columns of `named`, makes it positional and folds its constants.
@@ -110,7 +90,11 @@ fn refuse_unsupported(expr: &Expr) -> Result<()> {
                 call.name()
             )
         }
-        Expr::Exists(_) | Expr::InSubquery(_) | Expr::ScalarSubquery(_) | Expr::SetComparison(_) => {
+        Expr::Exists(_)
+        | Expr::InSubquery(_)
+        | Expr::ScalarSubquery(_)
+        | Expr::SetComparison(_)
+        | Expr::OuterReferenceColumn(..) => {
             plan_err!("a subquery is supported in FROM only")
         }
         Expr::Placeholder(_) => plan_err!("write a setting as ${{name}}"),

@@ -3,6 +3,7 @@
 //! Names of views, thresholds after the window and sinks are left out, so changing them keeps the
 //! state. Checkpoints store the description, so its form is part of their format.
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, col};
 use sha2::{Digest, Sha256};
@@ -10,7 +11,8 @@ use sha2::{Digest, Sha256};
 use crate::catalog::Functions;
 use crate::dataflow::{Op, Pipeline, Timing, Window};
 use crate::expr::inline;
-use crate::table::{ColumnKind, Table, type_name};
+use crate::table::{ColumnKind, Table};
+use crate::types::type_name;
 
 /// A stream by where it comes from. Hashing at each step keeps shared views from multiplying text.
 #[derive(Clone, Default)]
@@ -73,14 +75,24 @@ pub(crate) fn assign(pipeline: &mut Pipeline, functions: &Functions) {
 
 fn source(table: &Table) -> Stream {
     let stored = table.stored_columns().map(|column| match &column.kind {
-        ColumnKind::Metadata(key) => named(format!("metadata {key} {}", type_name(&column.data_type))),
-        _ => named(format!("field {} {}", column.name, type_name(&column.data_type))),
+        ColumnKind::Metadata(key) => named(format!("metadata {key} {}", stored_name(&column.data_type))),
+        _ => named(format!("field {} {}", column.name, stored_name(&column.data_type))),
     });
     let stored: Vec<Expr> = stored.collect();
     let columns: Vec<Expr> =
         table.column_exprs().iter().map(|expr| condense(inline(expr, &stored))).collect();
     let time = table.event_time.map(|time| columns[time.column].to_string());
     Stream { rows: format!("{} by {}", table.name, time.unwrap_or_default()), columns }
+}
+
+/// Checkpoints know these types by Arrow's names.
+fn stored_name(data_type: &DataType) -> String {
+    use DataType::{Date32, Decimal256, Interval, List, UInt8, UInt16};
+    match data_type {
+        UInt8 | UInt16 | Date32 | Interval(_) | Decimal256(..) => data_type.to_string(),
+        List(item) => format!("{}[]", stored_name(item.data_type())),
+        _ => type_name(data_type),
+    }
 }
 
 fn describe(window: &Window, input: &Stream, functions: &Functions) -> String {

@@ -17,7 +17,7 @@ use datafusion::sql::sqlparser::ast::BinaryOperator;
 use serde_json::value::RawValue;
 
 /// What `->` calls.
-pub(crate) const GET: &str = "json_get";
+const GET: &str = "json_get";
 const AS_TEXT: &str = "json_as_text";
 
 /// What to make of the value at the end of the path.

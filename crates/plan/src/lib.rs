@@ -1,5 +1,6 @@
 //! Turns the SQL text of a pipeline into its tables and a dataflow. Does no I/O.
 
+mod batch;
 mod catalog;
 mod dataflow;
 mod describe;
@@ -10,17 +11,21 @@ mod joins;
 mod json;
 mod lineage;
 mod lower;
+pub mod meaning;
 mod options;
 mod or_else;
 mod parse;
 mod placement;
 mod planner;
 mod prune;
+mod query;
 mod settings;
 mod statements;
 mod table;
+mod types;
 mod windows;
 
+pub use batch::Batch;
 pub use catalog::Functions;
 pub use dataflow::{
     Grouping, Hop, Join, Lookup, Node, NodeId, Op, Pipeline, Recent, Sink, Source, Timing, Window, Zone,
@@ -28,9 +33,10 @@ pub use dataflow::{
 pub use describe::describe;
 pub use error::{Place, PlanError, plain_message, suggestion};
 pub use options::Options;
-pub use parse::parse_query;
-pub use planner::{QUERY_SINK, QueryError, plan, plan_query};
+pub use planner::plan;
+pub use query::{QUERY_SINK, Query, QueryError, plan_query};
 pub use settings::{Settings, Value, setting_names};
 pub use statements::{Written, folded, statements};
-pub use table::{Check, Column, ColumnKind, EventTime, JSON_MARK, TIMESTAMP, Table, type_name};
+pub use table::{Check, Column, ColumnKind, EventTime, JSON_MARK, Table};
+pub use types::{TIMESTAMP, type_name};
 pub use windows::window_fields;

@@ -5,15 +5,12 @@ use datafusion::logical_expr::Expr;
 
 use crate::dataflow::{Grouping, Op};
 use crate::expr::position;
-use crate::json;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Lineage {
     Unknown,
     /// Null, or the event time of one of the records behind the row.
     Time,
-    /// The result of `->`.
-    Json,
     Window,
     WindowStart,
     WindowEnd,
@@ -40,7 +37,6 @@ impl Lineage {
                 }
                 _ => Self::Unknown,
             },
-            Expr::ScalarFunction(call) if call.name() == json::GET => Self::Json,
             Expr::Case(case) => {
                 let mut results = case.when_then_expr.iter().map(|(_, then)| then).chain(&case.else_expr);
                 let is_null = |expr: &Expr| matches!(expr, Expr::Literal(value, _) if value.is_null());
@@ -55,7 +51,13 @@ impl Lineage {
     pub fn after(op: &Op, inputs: &[&[Self]], columns: usize) -> Vec<Self> {
         let input = inputs[0];
         match op {
-            Op::Source(_) | Op::Filter(_) | Op::Unnest(_) => input.to_vec(),
+            Op::Source(_) | Op::Filter(_) => input.to_vec(),
+            Op::Unnest(column) => {
+                // An item is not the key that its array was.
+                let mut output = input.to_vec();
+                output[*column] = Self::Unknown;
+                output
+            }
             Op::Project(exprs) => exprs.iter().map(|expr| Self::of(expr, input)).collect(),
             Op::Over(_) | Op::Lookup(_) => [input, &vec![Self::Unknown; columns - input.len()]].concat(),
             // A side that can be missing has a null window.

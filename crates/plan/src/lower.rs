@@ -6,7 +6,8 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, internal_err, plan_err};
 use datafusion::functions::core::expr_ext::FieldAccessor;
-use datafusion::logical_expr::{Aggregate, ColumnUnnestList, Expr, ExprSchemable, LogicalPlan, cast};
+use datafusion::logical_expr::builder::LogicalTableSource;
+use datafusion::logical_expr::{Aggregate, ColumnUnnestList, Expr, ExprSchemable, LogicalPlan};
 
 use crate::dataflow::{Grouping, Node, NodeId, Op, Source, Timing, Window, Zone};
 use crate::error::Place;
@@ -34,7 +35,9 @@ pub(crate) struct Graph {
 impl Graph {
     pub fn lower(&mut self, plan: &LogicalPlan) -> Result<NodeId> {
         match plan {
-            LogicalPlan::TableScan(scan) => self.scan(scan.table_name.table()),
+            LogicalPlan::TableScan(scan) if scan.source.is::<LogicalTableSource>() => {
+                self.scan(scan.table_name.table())
+            }
             LogicalPlan::SubqueryAlias(alias) => self.lower(&alias.input),
             LogicalPlan::Projection(projection) => {
                 let input = self.lower(&projection.input)?;
@@ -70,7 +73,7 @@ impl Graph {
                 "DISTINCT and UNION would remember every row for ever; use UNION ALL, or GROUP BY a window"
             ),
             LogicalPlan::Join(join) => self.join(join),
-            LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) => {
+            LogicalPlan::EmptyRelation(_) | LogicalPlan::Values(_) | LogicalPlan::TableScan(_) => {
                 plan_err!("a query must read FROM a source table")
             }
             LogicalPlan::Unnest(unnest) => {
@@ -122,7 +125,7 @@ impl Graph {
             names: table.columns.iter().map(|column| column.name.clone()).collect(),
             view: table.name.clone(),
             place: table.place,
-            timing: Timing::Stream { has_event_time: table.event_time.is_some() || table.is_file() },
+            timing: Timing::Stream { has_event_time: table.event_time.is_some() },
             zone: Zone::PerRecord,
         });
         self.sources.push(Source { table, node: self.nodes.len() - 1 });
@@ -231,10 +234,18 @@ impl Graph {
             [Ok(DataType::Struct(window_fields()))].into_iter().chain(types).collect::<Result<_>>()?;
         let (op, timing) = match (self.nodes[input].timing, hop) {
             (Timing::Stream { has_event_time: true }, Some((hop, session_gap_ns))) => {
-                let (recent, shard_keys, fingerprint) = Default::default();
+                let (recent, shard_keys, fingerprint, format_1_fingerprint) = Default::default();
                 let timing = if session_gap_ns.is_some() { Timing::Mixed } else { Timing::Windowed(hop) };
                 (
-                    Op::Window(Window { hop, session_gap_ns, grouping, recent, shard_keys, fingerprint }),
+                    Op::Window(Window {
+                        hop,
+                        session_gap_ns,
+                        grouping,
+                        recent,
+                        shard_keys,
+                        fingerprint,
+                        format_1_fingerprint,
+                    }),
                     timing,
                 )
             }
@@ -279,12 +290,6 @@ impl Graph {
             return plan_err!(
                 "OVER works within one window: GROUP BY tumble(…) or hop(…) first, then PARTITION BY window"
             );
-        }
-        // DataFusion's integer sum wraps. The cast back from a decimal fails instead.
-        if let ("sum", [value]) = (call.fun.name(), &mut call.params.args[..])
-            && value.get_type(&schema)?.is_integer()
-        {
-            *value = cast(value.clone(), DataType::Decimal128(28, 0));
         }
         names.push(call.fun.name().to_owned());
         let function = Expr::WindowFunction(call);

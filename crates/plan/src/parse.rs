@@ -21,6 +21,16 @@ pub(crate) enum Statement {
     Insert { table: Ident, columns: Vec<Ident>, query: Box<Query> },
 }
 
+impl Statement {
+    /// Where its name stands.
+    pub fn line(&self) -> u64 {
+        match self {
+            Self::Table(table) => table.name.span.start.line,
+            Self::View { name, .. } | Self::Insert { table: name, .. } => name.span.start.line,
+        }
+    }
+}
+
 pub(crate) struct TableText {
     pub name: Ident,
     pub is_temporary: bool,
@@ -53,7 +63,7 @@ pub(crate) fn name_of(ident: &Ident) -> String {
 }
 
 /// A `SELECT` by itself.
-pub fn parse_query(sql: &str, settings: &Settings) -> Result<Box<Query>, PlanError> {
+pub(crate) fn parse_query(sql: &str, settings: &Settings) -> Result<Box<Query>, PlanError> {
     let mut queries = split(sql, settings, |parser| Ok(parser.parse_query()?))?;
     queries
         .pop()

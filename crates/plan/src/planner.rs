@@ -3,136 +3,101 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{LogicalPlan, lit, when};
-use datafusion::optimizer::AnalyzerRule;
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::sql::sqlparser::ast::{self, Ident, Query};
+use datafusion::logical_expr::{Expr, lit};
+use datafusion::sql::sqlparser::ast::{Ident, Query};
 
-use datafusion::sql::sqlparser::tokenizer::Location;
-
-use crate::catalog::{Catalog, Functions};
-use crate::dataflow::{NodeId, Pipeline, Sink};
+use crate::catalog::{Catalog, Functions, Rules};
+use crate::dataflow::{NodeId, Op, Pipeline, Sink};
 use crate::error::{Place, PlanError, suggestion};
-use crate::lineage::Lineage;
 use crate::lower::Graph;
-use crate::options::Options;
-use crate::parse::{Statement, name_of, parse, parse_query};
-use crate::settings::Settings;
-use crate::table::{Column, ColumnKind, TIMESTAMP, Table, type_name};
+use crate::parse::{Statement, name_of, parse};
+use crate::settings::{Settings, blame_quoted_numbers};
+use crate::table::{Column, ColumnKind, Table};
+use crate::types::{column_type, type_name};
 use crate::{expr, fingerprint, placement, prune};
-
-/// The name of the one sink of a [`plan_query`].
-pub const QUERY_SINK: &str = "the query";
-
-/// Says which of the two texts an error points into.
-#[derive(Debug)]
-pub enum QueryError {
-    InDeclarations(PlanError),
-    InQuery(PlanError),
-}
 
 /// Plans `sql`, or says where and why it cannot run correctly.
 pub fn plan(sql: &str, settings: &Settings, functions: &Functions) -> Result<Pipeline, PlanError> {
-    let planner = Planner::over(sql, settings, functions)?;
+    let planner = Planner::over(sql, settings, functions, Rules::Weir)?;
     if planner.sinks.is_empty() {
         let place = Place { line: sql.lines().count().max(1) as u64, column: 1 };
         return Err(PlanError::new(place, "this pipeline writes nothing; add an INSERT INTO"));
     }
-    finish(planner, functions)
-}
-
-/// Plans one `SELECT` over the tables and views of `declarations`, whose own sinks get nothing.
-pub fn plan_query(
-    declarations: &str,
-    query: &str,
-    settings: &Settings,
-    functions: &Functions,
-) -> Result<Pipeline, QueryError> {
-    let mut planner = Planner::over(declarations, settings, functions).map_err(QueryError::InDeclarations)?;
-    // What a sink would get can be selected like a view.
-    for sink in std::mem::take(&mut planner.sinks) {
-        planner.catalog.add_relation(&sink.table.name, sink.table.schema());
-        planner.graph.memory.insert(sink.table.name.clone(), sink.inputs);
-        planner.graph.tables.insert(sink.table.name.clone(), Table { is_memory: true, ..sink.table });
+    let mut pipeline = planner.finish(functions)?;
+    if pipeline.windows().next().is_some() {
+        add_format_1_fingerprints(&mut pipeline, sql, settings, functions);
     }
-    let planned = parse_query(query, settings).and_then(|query| {
-        let (start, place) = (Location::new(1, 1), Place { line: 1, column: 1 });
-        let (columns, event_time, options) = (Vec::new(), None, Options::new(place));
-        let name = QUERY_SINK.to_owned();
-        let table = Table {
-            name: name.clone(),
-            place,
-            columns,
-            checks: Vec::new(),
-            event_time,
-            options,
-            is_lookup: false,
-            is_memory: false,
-        };
-        planner.graph.tables.insert(name.clone(), table);
-        planner.insert(&Ident::with_quote_and_span('"', start.span_to(start), name), &[], query)?;
-        finish(planner, functions)
-    });
-    planned.map_err(QueryError::InQuery)
-}
-
-fn finish(
-    Planner { graph, sinks, warnings, .. }: Planner,
-    functions: &Functions,
-) -> Result<Pipeline, PlanError> {
-    if let Some(source) =
-        graph.sources.iter().find(|source| sinks.iter().any(|sink| sink.table.name == source.table.name))
-    {
-        let message = format!("`{}` is both read and written; use a view to name a query", source.table.name);
-        return Err(PlanError::new(source.table.place, message));
-    }
-    let mut pipeline =
-        Pipeline { sources: graph.sources, sinks, lookups: graph.lookups, nodes: graph.nodes, warnings };
-    let mut lineage = graph.lineage;
-    prune::drop_unused_nodes(&mut pipeline, &mut lineage);
-    for source in pipeline.sources.iter().filter(|source| source.table.event_time.is_none()) {
-        if pipeline.windows().any(|(window, _)| pipeline.feeds(source.node, window)) {
-            let message = format!(
-                "`{}` has no event time, so its windows see every row at 1970-01-01",
-                source.table.name
-            );
-            pipeline.warnings.push(
-                PlanError::new(source.table.place, message)
-                    .with_help("add WATERMARK FOR <timestamp column>".to_owned()),
-            );
-        }
-    }
-    placement::place(&mut pipeline, &lineage);
-    fingerprint::assign(&mut pipeline, functions);
-    prune::blank_unused_columns(&mut pipeline);
     Ok(pipeline)
 }
 
-struct Planner {
-    catalog: Catalog,
-    graph: Graph,
-    sinks: Vec<Sink>,
-    warnings: Vec<PlanError>,
+/// Tells each window of `pipeline`, which was planned from the same, its name in a checkpoint of format 1.
+fn add_format_1_fingerprints(pipeline: &mut Pipeline, sql: &str, settings: &Settings, functions: &Functions) {
+    let planned = Planner::over(sql, settings, functions, Rules::DataFusion);
+    let Ok(former) = planned.and_then(|planner| planner.finish(functions)) else { return };
+    if former.windows().count() != pipeline.windows().count() {
+        return;
+    }
+    let mut fingerprints = former.windows().map(|(_, window)| window.fingerprint.clone());
+    for node in &mut pipeline.nodes {
+        if let Op::Window(window) = &mut node.op {
+            window.format_1_fingerprint = fingerprints.next();
+        }
+    }
+}
+
+pub(crate) struct Planner {
+    pub catalog: Catalog,
+    pub graph: Graph,
+    pub sinks: Vec<Sink>,
 }
 
 impl Planner {
-    fn over(sql: &str, settings: &Settings, functions: &Functions) -> Result<Self, PlanError> {
-        let mut planner = Self {
-            catalog: Catalog::new(functions),
-            graph: Graph::default(),
-            sinks: Vec::new(),
-            warnings: Vec::new(),
-        };
-        for statement in parse(sql, settings)? {
-            match statement {
-                Statement::Table(text) => planner.table(Table::declare(*text, &planner.catalog)?)?,
-                Statement::View { name, columns, query } => planner.view(&name, &columns, query)?,
-                Statement::Insert { table, columns, query } => planner.insert(&table, &columns, query)?,
-            }
+    pub fn over(
+        sql: &str,
+        settings: &Settings,
+        functions: &Functions,
+        rules: Rules,
+    ) -> Result<Self, PlanError> {
+        let mut planner =
+            Self { catalog: Catalog::new(functions, rules), graph: Graph::default(), sinks: Vec::new() };
+        let statements = parse(sql, settings)?;
+        let starts: Vec<u64> = statements.iter().map(Statement::line).chain([u64::MAX]).collect();
+        for (statement, lines) in statements.into_iter().zip(starts.windows(2)) {
+            let planned = planner.statement(statement);
+            planned.map_err(|error| blame_quoted_numbers(error, sql, lines[0]..lines[1], settings))?;
         }
         Ok(planner)
+    }
+
+    pub fn finish(self, functions: &Functions) -> Result<Pipeline, PlanError> {
+        let Self { graph, sinks, .. } = self;
+        if let Some(source) =
+            graph.sources.iter().find(|source| sinks.iter().any(|sink| sink.table.name == source.table.name))
+        {
+            let message =
+                format!("`{}` is both read and written; use a view to name a query", source.table.name);
+            return Err(PlanError::new(source.table.place, message));
+        }
+        let mut pipeline =
+            Pipeline { sources: graph.sources, sinks, lookups: graph.lookups, nodes: graph.nodes };
+        let mut lineage = graph.lineage;
+        prune::drop_unused_nodes(&mut pipeline, &mut lineage);
+        placement::place(&mut pipeline, &lineage);
+        fingerprint::assign(&mut pipeline, functions);
+        prune::blank_unused_columns(&mut pipeline);
+        Ok(pipeline)
+    }
+
+    fn statement(&mut self, statement: Statement) -> Result<(), PlanError> {
+        match statement {
+            Statement::Table(text) => self.table(Table::declare(*text, &self.catalog)?),
+            Statement::View { name, columns, query } => self.view(&name, &columns, query),
+            Statement::Insert { table, columns, query } => {
+                let (node, names) = self.query(&table, query)?;
+                self.insert(&table, &columns, node, &names)
+            }
+        }
     }
 
     fn table(&mut self, table: Table) -> Result<(), PlanError> {
@@ -164,17 +129,24 @@ impl Planner {
         Ok(())
     }
 
-    fn insert(&mut self, ident: &Ident, listed: &[Ident], query: Box<Query>) -> Result<(), PlanError> {
+    /// Writes the rows of `node`, whose columns the query calls `names`.
+    pub fn insert(
+        &mut self,
+        ident: &Ident,
+        listed: &[Ident],
+        node: NodeId,
+        names: &[String],
+    ) -> Result<(), PlanError> {
         let (name, place) = (name_of(ident), Place::from(ident.span.start));
-        let (node, names) = self.query(ident, query)?;
         let types = self.graph.types(node);
         let Some(table) = self.graph.tables.get_mut(&name) else {
             return Err(PlanError::new(place, format!("no table `{name}` is declared above this line"))
                 .with_help(suggestion(&name, self.graph.tables.keys().map(String::as_str))));
         };
         if table.columns.is_empty() {
-            table.columns =
-                names.iter().zip(&types).map(|(name, data_type)| inferred(name, data_type, place)).collect();
+            let inferred =
+                |(name, data_type): (&String, _)| Column::plain(name, column_type(data_type), place);
+            table.columns = names.iter().zip(&types).map(inferred).collect();
         }
         let table = table.clone();
         if let Some(twice) =
@@ -202,31 +174,9 @@ impl Planner {
         for column in &table.columns {
             let given = targets.iter().position(|target| *target == column.name);
             exprs.push(match given {
-                // As in Arroyo, a sink gets the JSON for "no value".
-                Some(given)
-                    if self.graph.lineage[node][given] == Lineage::Json
-                        && column.data_type.is_string()
-                        && !table.is_memory =>
-                {
-                    let or_null =
-                        when(expr::column(given).is_null(), lit("null")).otherwise(expr::column(given));
-                    or_null.map_err(|error| PlanError::from_datafusion(&error, place))?
-                }
                 Some(given) if fits(&types[given], &column.data_type) => {
-                    if column.data_type.is_integer()
-                        && types[given].is_numeric()
-                        && !types[given].is_integer()
-                    {
-                        let message = format!(
-                            "`{name}.{}` is an integer, so the fraction of `{}` is cut off",
-                            column.name, names[given]
-                        );
-                        self.warnings.push(
-                            PlanError::new(place, message)
-                                .with_help("say what you mean with round() and CAST".to_owned()),
-                        );
-                    }
-                    expr::column(given)
+                    self.assigned(node, given, column)
+                        .map_err(|error| PlanError::from_datafusion(&error, place))?
                 }
                 Some(given) => {
                     let (wanted, found) = (type_name(&column.data_type), type_name(&types[given]));
@@ -260,18 +210,22 @@ impl Planner {
         Ok(())
     }
 
+    fn assigned(&self, node: NodeId, position: usize, column: &Column) -> datafusion::common::Result<Expr> {
+        self.catalog.assign(expr::column(position), &column.data_type, &self.graph.schema(node)?)
+    }
+
     /// The node that gives the query's rows, and the names of its columns.
     fn query(&mut self, owner: &Ident, query: Box<Query>) -> Result<(NodeId, Vec<String>), PlanError> {
         self.graph.current = (name_of(owner), owner.span.start.into());
-        let names =
-            |plan: &LogicalPlan| plan.schema().fields().iter().map(|field| field.name().clone()).collect();
         self.catalog
-            .planner()
-            .sql_statement_to_plan(ast::Statement::Query(query))
-            .and_then(|plan| TypeCoercion::new().analyze(plan, &ConfigOptions::default()))
-            .and_then(|plan| Ok((self.graph.lower(&plan)?, names(&plan))))
+            .plan_query(query)
+            .and_then(|plan| Ok((self.graph.lower(&plan)?, column_names(plan.schema()))))
             .map_err(|error| PlanError::from_datafusion(&error, owner.span.start.into()))
     }
+}
+
+pub(crate) fn column_names(schema: &DFSchema) -> Vec<String> {
+    schema.fields().iter().map(|field| field.name().clone()).collect()
 }
 
 /// The names of the columns that an `INSERT` fills, in the query's order.
@@ -303,22 +257,6 @@ fn targets(table: &Table, listed: &[Ident], place: Place) -> Result<Vec<String>,
         names.push(name);
     }
     Ok(names)
-}
-
-fn inferred(name: &str, data_type: &DataType, place: Place) -> Column {
-    let data_type = match data_type {
-        DataType::Timestamp(..) => TIMESTAMP,
-        text if text.is_string() || text.is_null() => DataType::Utf8,
-        other => other.clone(),
-    };
-    Column {
-        name: name.to_owned(),
-        place,
-        data_type,
-        nullable: true,
-        is_json: false,
-        kind: ColumnKind::Payload,
-    }
 }
 
 /// Whether a value may be cast without being asked. Text is never parsed, since that is what

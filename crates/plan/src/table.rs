@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use datafusion::sql::sqlparser::ast::{self, Ident};
@@ -14,10 +14,8 @@ use crate::error::{Place, PlanError, suggestion};
 use crate::expr;
 use crate::options::Options;
 use crate::parse::{CheckText, ColumnText, TableText, name_of};
+use crate::types::TIMESTAMP;
 use crate::windows::{WINDOWED_FORM, interval_ns};
-
-/// SQL's `TIMESTAMP`: nanoseconds since the epoch, in UTC.
-pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Nanosecond, None);
 
 /// The metadata key that marks a `JSON` column in a schema.
 pub const JSON_MARK: &str = "weir.json";
@@ -76,14 +74,36 @@ pub struct EventTime {
     pub delay_ns: i64,
 }
 
+impl Column {
+    pub(crate) fn plain(name: &str, data_type: DataType, place: Place) -> Self {
+        Self {
+            name: name.to_owned(),
+            place,
+            data_type,
+            nullable: true,
+            is_json: false,
+            kind: ColumnKind::Payload,
+        }
+    }
+}
+
 impl Table {
-    pub fn schema(&self) -> SchemaRef {
-        schema_of(self.columns.iter())
+    /// A sink without a connector, whose rows the caller takes.
+    pub(crate) fn unconnected(name: &str, columns: Vec<Column>, place: Place) -> Self {
+        Self {
+            name: name.to_owned(),
+            place,
+            columns,
+            checks: Vec::new(),
+            event_time: None,
+            options: Options::new(place),
+            is_lookup: false,
+            is_memory: false,
+        }
     }
 
-    /// A file's rows need no event time to be windowed: without one, all count as at the epoch.
-    pub(crate) fn is_file(&self) -> bool {
-        self.options.peek("connector") == Some("single_file")
+    pub fn schema(&self) -> SchemaRef {
+        schema_of(self.columns.iter())
     }
 
     /// The columns that a connector supplies: all but the generated ones.
@@ -262,34 +282,11 @@ fn plan_expr(
     place: Place,
 ) -> Result<Expr, PlanError> {
     let planned = DFSchema::try_from(Arc::clone(schema)).and_then(|schema| {
-        let planned = catalog.planner().sql_to_expr(sql, &schema, &mut Default::default())?;
-        let mut planned = expr::coerce(planned, &schema)?;
+        let mut planned = catalog.plan_expr(sql, &schema)?;
         if let Some(data_type) = cast_to {
-            planned = planned.cast_to(data_type, &schema)?;
+            planned = catalog.assign(planned, data_type, &schema)?;
         }
         expr::prepare(&planned, &schema)
     });
     planned.map_err(|error| PlanError::from_datafusion(&error, place))
-}
-
-/// A type as SQL spells it.
-pub fn type_name(data_type: &DataType) -> String {
-    let name = match data_type {
-        DataType::Utf8 | DataType::Utf8View | DataType::LargeUtf8 => "TEXT",
-        DataType::Boolean => "BOOLEAN",
-        DataType::Int8 => "TINYINT",
-        DataType::Int16 => "SMALLINT",
-        DataType::Int32 => "INT",
-        DataType::Int64 => "BIGINT",
-        DataType::UInt32 => "INT UNSIGNED",
-        DataType::UInt64 => "BIGINT UNSIGNED",
-        DataType::Float32 => "FLOAT",
-        DataType::Float64 => "DOUBLE",
-        DataType::Timestamp(..) => "TIMESTAMP",
-        DataType::Binary => "BYTEA",
-        DataType::Decimal128(precision, scale) => return format!("DECIMAL({precision}, {scale})"),
-        DataType::List(item) => return format!("{}[]", type_name(item.data_type())),
-        other => return other.to_string(),
-    };
-    name.to_owned()
 }

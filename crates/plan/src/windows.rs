@@ -9,7 +9,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::dataflow::Hop;
-use crate::table::TIMESTAMP;
+use crate::types::TIMESTAMP;
 
 pub(crate) const WINDOWED_FORM: &str = "give a result per window, as in SELECT tumble(INTERVAL '1 minute') AS window, key, count(*) FROM events GROUP BY window, key";
 

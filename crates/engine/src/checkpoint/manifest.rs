@@ -10,11 +10,14 @@ use crate::source::Bookmark;
 
 const MAGIC: &str = "weir-checkpoint";
 /// Covers the manifest, the layout of each reducer's state, and the windows' fingerprints.
-const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Manifest {
+    /// Of the state that it names. It stands in the header.
+    #[serde(skip)]
+    pub format: u32,
     /// The number in the name of the newest data file.
     pub sequence: u64,
     pub stamp: Stamp,
@@ -58,7 +61,7 @@ pub(crate) struct Blob {
 impl Manifest {
     pub fn encode(&self) -> serde_json::Result<String> {
         let body = serde_json::to_string(self)?;
-        Ok(format!("{MAGIC} {FORMAT} {:08x}\n{body}", crc32fast::hash(body.as_bytes())))
+        Ok(format!("{MAGIC} {} {:08x}\n{body}", self.format, crc32fast::hash(body.as_bytes())))
     }
 
     pub fn decode(bytes: &[u8], location: &str) -> Result<Self, Error> {
@@ -71,17 +74,19 @@ impl Manifest {
         let [MAGIC, format, checksum] = header.split(' ').collect::<Vec<_>>()[..] else {
             return Err(damaged("has no header"));
         };
-        match format.parse() {
-            Ok(FORMAT) => {}
+        let format = match format.parse() {
+            Ok(known @ 1..=FORMAT) => known,
             Ok(found) if found > FORMAT => {
                 return Err(Error::NewerFormat { location: location.to_owned(), found, known: FORMAT });
             }
             _ => return Err(damaged("names no known format")),
-        }
+        };
         if u32::from_str_radix(checksum, 16) != Ok(crc32fast::hash(body.as_bytes())) {
             return Err(damaged("does not match its checksum"));
         }
-        serde_json::from_str(body).map_err(|error| damaged(&format!("cannot be read: {error}")))
+        let manifest =
+            serde_json::from_str(body).map_err(|error| damaged(&format!("cannot be read: {error}")))?;
+        Ok(Self { format, ..manifest })
     }
 
     pub fn uses(&self, file: &str) -> bool {

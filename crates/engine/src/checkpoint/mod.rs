@@ -12,8 +12,8 @@ use datafusion::arrow::ipc::writer::StreamWriter;
 use datafusion::arrow::record_batch::RecordBatch;
 
 pub use disk::{Directory, Disk};
-use manifest::Manifest;
 pub(crate) use manifest::{Blob, Progress, WindowProgress};
+use manifest::{FORMAT, Manifest};
 
 use crate::error::Error;
 use crate::sink::{Parcel, Stamp};
@@ -49,7 +49,14 @@ impl Checkpoints {
         let (progress, chunks, outbox) = Default::default();
         let mut fresh = Self {
             disk,
-            latest: Manifest { sequence: 0, stamp: Stamp::first(start_over), progress, chunks, outbox },
+            latest: Manifest {
+                format: FORMAT,
+                sequence: 0,
+                stamp: Stamp::first(start_over),
+                progress,
+                chunks,
+                outbox,
+            },
         };
         if !start_over && files.iter().any(|file| file.ends_with(DATA_SUFFIX)) {
             return Err(fresh.damaged("its manifest is missing".to_owned()));
@@ -60,6 +67,10 @@ impl Checkpoints {
 
     pub fn stamp(&self) -> &Stamp {
         &self.latest.stamp
+    }
+
+    pub fn format(&self) -> u32 {
+        self.latest.format
     }
 
     pub fn progress(&self) -> &Progress {
@@ -101,6 +112,7 @@ impl Checkpoints {
         let blobs =
             |chunks: &Vec<Arc<Chunk>>| chunks.iter().filter_map(|chunk| chunk.saved.get().cloned()).collect();
         self.latest.chunks = snapshot.chunks.iter().map(blobs).collect();
+        self.latest.format = FORMAT;
         self.latest.progress = snapshot.progress.clone();
         self.publish()
     }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use weir_plan::Window;
+
 use super::commit::{Commits, Committer};
 use super::{Arrival, IDLE_PAUSE, Recovery, Running};
 use crate::checkpoint::{Checkpoints, Disk, Progress, WindowProgress};
@@ -10,6 +12,7 @@ use crate::error::Error;
 use crate::sink::Courier;
 use crate::source::Span;
 use crate::stats::Phase;
+use crate::window::Chunk;
 
 /// A record may be stamped this long before its event time, and still be accepted.
 const REPLAY_MARGIN_NS: i64 = 3_600_000_000_000;
@@ -60,14 +63,22 @@ impl Running {
         let predecessors =
             self.saved.windows.iter().filter(|saved| saved.view == view).map(|saved| saved.closed_ns);
         window.closed = predecessors.fold(self.saved.clock_ns, i64::max) / slide_ns;
-        let Some(found) =
-            self.saved.windows.iter().position(|saved| saved.fingerprint == window.window.fingerprint)
-        else {
+        let is_format_1 = checkpoints.format() == 1;
+        let Window { fingerprint, format_1_fingerprint, .. } = &window.window;
+        let wanted = match self.config.recovery {
+            // Where the meaning of the SQL may have changed, a rebuild computes the state anew.
+            Recovery::Resume if is_format_1 => format_1_fingerprint.as_ref().unwrap_or(fingerprint),
+            _ => fingerprint,
+        };
+        let Some(found) = self.saved.windows.iter().position(|saved| saved.fingerprint == *wanted) else {
             return Ok(false);
         };
-        let chunks = checkpoints.chunks(found).collect::<Result<Vec<_>, _>>()?;
-        if chunks.iter().any(|chunk| *chunk.batch.schema_ref() != window.state_schema) {
-            return Ok(false);
+        let mut chunks = checkpoints.chunks(found).collect::<Result<Vec<_>, _>>()?;
+        for chunk in chunks.iter_mut().filter(|chunk| *chunk.batch.schema_ref() != window.state_schema) {
+            match is_format_1.then(|| window.grouper.upgrade(&chunk.batch, &window.state_schema)) {
+                Some(Ok(upgraded)) => *chunk = Chunk::new(upgraded),
+                _ => return Ok(false),
+            }
         }
         window.closed = self.saved.windows[found].closed_ns / slide_ns;
         for chunk in chunks {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::compute::SortOptions;
-use datafusion::arrow::datatypes::{DataType, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::{AggregateFunction, NullTreatment};
 use datafusion::logical_expr::utils::conjunction;
@@ -11,12 +11,13 @@ use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use weir_plan::expr;
+use weir_plan::meaning::Goal;
 
 use super::Reducer;
 use super::gather::{Argument, Finisher, Gather};
 use super::partial::Partial;
 use super::pick::Pick;
-use super::sum::{Count, ExactSum, FloatSum};
+use super::sum::{Count, Total};
 
 const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 const DESCENDING: SortOptions = SortOptions { descending: true, nulls_first: false };
@@ -39,24 +40,25 @@ pub(super) struct Choice {
     pub inputs: Vec<Input>,
     /// Rows for which this is not true are left out.
     pub keep: Option<Expr>,
+    /// What it is, if its state is a running total.
+    pub total: Option<Total>,
 }
 
 pub(super) fn choose(call: &AggregateFunction, schema: &SchemaRef) -> Result<Choice> {
     let (name, params) = (call.func.name(), &call.params);
-    let output = Expr::AggregateFunction(call.clone()).get_type(&DFSchema::try_from(Arc::clone(schema))?)?;
+    let typed = DFSchema::try_from(Arc::clone(schema))?;
+    let output = Expr::AggregateFunction(call.clone()).get_type(&typed)?;
     let skips_nulls = name == "count" || params.null_treatment == Some(NullTreatment::IgnoreNulls);
     let may_be_null =
         |argument: &&Expr| skips_nulls && !matches!(argument, Expr::Literal(value, _) if !value.is_null());
     let present = params.args.iter().filter(may_be_null).map(|argument| argument.clone().is_not_null());
     let keep = conjunction(params.filter.as_deref().cloned().into_iter().chain(present));
     let arguments = || params.args.iter().map(Input::from).collect();
-    let own: Option<Box<dyn Reducer>> = match (name, &output) {
-        ("sum", DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..)) => {
-            Some(Box::new(ExactSum { output }))
-        }
-        ("sum" | "avg", DataType::Float64) => Some(Box::new(FloatSum { average: name == "avg" })),
+    let total = match (Goal::of(&call.func), &params.args[..]) {
+        (Some(goal), [value]) => Some(Total { goal, input: value.get_type(&typed)? }),
         _ => None,
     };
+    let own = total.as_ref().map(|total| total.reducer(output));
     let (reducer, inputs): (Box<dyn Reducer>, _) = match (name, own) {
         ("min" | "bool_and", _) => (Box::new(Pick { order: vec![ASCENDING] }), arguments()),
         ("max" | "bool_or", _) => (Box::new(Pick { order: vec![DESCENDING] }), arguments()),
@@ -70,7 +72,7 @@ pub(super) fn choose(call: &AggregateFunction, schema: &SchemaRef) -> Result<Cho
         }
         _ => gather(call, Finisher::DataFusion(Box::new(physical(call, schema)?))),
     };
-    Ok(Choice { reducer, inputs, keep })
+    Ok(Choice { reducer, inputs, keep, total: total.filter(|_| !params.distinct) })
 }
 
 /// The first and the last event time of a group.
@@ -79,6 +81,7 @@ pub(super) fn time_bounds() -> [Choice; 2] {
         reducer: Box::new(Pick { order: vec![order] }),
         inputs: vec![Input::Time],
         keep: None,
+        total: None,
     })
 }
 

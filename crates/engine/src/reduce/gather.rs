@@ -158,7 +158,7 @@ pub(crate) fn take_states(columns: &[ArrayRef], rows: &UInt32Array) -> Result<Ve
 }
 
 /// The gathered columns that `ranges` of lists cover, and the same ranges over those.
-fn unpack(lists: &ArrayRef, ranges: &Ranges) -> (Vec<ArrayRef>, Vec<Range<u32>>) {
+pub(super) fn unpack(lists: &ArrayRef, ranges: &Ranges) -> (Vec<ArrayRef>, Vec<Range<u32>>) {
     let lists = lists.as_list::<i32>();
     let offset = |row: u32| lists.value_offsets()[row as usize] as u32;
     let first = ranges.first().map_or(0, |range| offset(range.start));

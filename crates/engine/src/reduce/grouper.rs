@@ -17,6 +17,8 @@ use datafusion::physical_expr::PhysicalExpr;
 use weir_plan::{Grouping, Hop, Node, expr, window_fields};
 
 use super::choose::{Input, choose, time_bounds};
+use super::format_1::Former;
+use super::sum::Total;
 use super::{Ranges, Reducer, indices, take_states};
 use crate::dead_letter::LostResult;
 use crate::groups::{Arrangement, Groups};
@@ -44,6 +46,7 @@ struct Aggregate {
     keep: Option<usize>,
     /// Its columns among the states.
     states: Range<usize>,
+    total: Option<Total>,
 }
 
 /// Groups that are ready to be finished, one entry of `ends`, `key_rows` and `ranges` each.
@@ -80,7 +83,13 @@ impl Grouper {
         for choice in choices.into_iter().chain(time_bounds().into_iter().filter(|_| tracks_time)) {
             let keep = choice.keep.map(|keep| operand((Input::from(&keep), None)));
             let operands = choice.inputs.into_iter().map(|input| operand((input, keep))).collect();
-            aggregates.push(Aggregate { reducer: choice.reducer, operands, keep, states: 0..0 });
+            aggregates.push(Aggregate {
+                reducer: choice.reducer,
+                operands,
+                keep,
+                states: 0..0,
+                total: choice.total,
+            });
         }
         let operands = wanted.into_iter().map(|(value, guard)| match value {
             Input::Expr(value) => Ok(Operand { value: Some(expr::compile(&value, input)?), guard }),
@@ -145,6 +154,21 @@ impl Grouper {
         self.reduce(states, |aggregate, states, ranges| {
             aggregate.reducer.merge(&states[aggregate.states.clone()], ranges)
         })
+    }
+
+    /// State from a checkpoint of format 1, laid out as `schema`.
+    pub fn upgrade(&self, states: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+        let (identity, wanted) = schema.fields().split_at(self.first_state());
+        let mut former = Former::new(states);
+        let mut columns = former.converted(identity)?;
+        for Aggregate { reducer, states, total, .. } in &self.aggregates {
+            columns.extend(match total {
+                Some(total) => former.total(total, reducer.as_ref())?,
+                None => former.converted(&wanted[states.clone()])?,
+            });
+        }
+        // Keys that differed as floats may now be equal.
+        self.merge(&RecordBatch::try_new(Arc::clone(schema), columns)?)
     }
 
     fn reduce(

@@ -4,6 +4,7 @@
 //! windows. Both ends of successive ranges only move forward, which lets a reducer slide.
 
 mod choose;
+mod format_1;
 mod gather;
 mod grouper;
 mod partial;

@@ -1,13 +1,15 @@
 //! `count`, `sum` and `avg`. Exact sums add and subtract panes as the window slides.
 
+use std::marker::PhantomData;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, Float64Array, Int64Array, PrimitiveArray,
+    Array, ArrayRef, ArrowNativeTypeOp, ArrowPrimitiveType, AsArray, Int64Array, PrimitiveArray,
 };
 use datafusion::arrow::compute::{CastOptions, cast, cast_with_options};
-use datafusion::arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Float64Type, Int64Type};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Int64Type};
+use datafusion::common::{Result, exec_datafusion_err};
+use weir_plan::meaning::{ExactTotal, FloatTotal, Goal, Tally};
 use weir_plan::type_name;
 
 use super::{Ranges, Reducer, indices, moved};
@@ -58,8 +60,8 @@ impl Reducer for Count {
 }
 
 /// Sums integers or decimals in a wider type, so only a final total can be out of range.
-pub(super) struct ExactSum {
-    pub output: DataType,
+struct ExactSum {
+    output: DataType,
 }
 
 impl Reducer for ExactSum {
@@ -85,68 +87,47 @@ impl Reducer for ExactSum {
     }
 }
 
-/// Sums floats with their rounding errors alongside, so that the order of rows does not show.
-pub(super) struct FloatSum {
-    pub average: bool,
+/// Keeps a [`Tally`] for each pane and key.
+struct Totals<T> {
+    total: Total,
+    tally: PhantomData<T>,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Total {
-    sum: f64,
-    error: f64,
-    values: i64,
+/// A call of `sum` or `avg`.
+#[derive(Clone)]
+pub(super) struct Total {
+    pub goal: Goal,
+    pub input: DataType,
 }
 
 impl Total {
-    /// Knuth's two-sum.
-    fn add(self, other: Self) -> Self {
-        let sum = self.sum + other.sum;
-        let share = sum - self.sum;
-        let lost = (self.sum - (sum - share)) + (other.sum - share);
-        Self { sum, error: self.error + other.error + lost, values: self.values + other.values }
-    }
-
-    fn of_ranges(ranges: &Ranges, row: impl Fn(usize) -> Self) -> Vec<Self> {
-        ranges.iter().map(|range| indices(range).map(&row).fold(Self::default(), Self::add)).collect()
-    }
-
-    fn of_states(states: &[ArrayRef], ranges: &Ranges) -> Vec<Self> {
-        let [sums, errors] = [0, 1].map(|column| states[column].as_primitive::<Float64Type>().values());
-        let values = states[2].as_primitive::<Int64Type>().values();
-        Self::of_ranges(ranges, |row| Self { sum: sums[row], error: errors[row], values: values[row] })
-    }
-
-    fn columns(totals: &[Self]) -> Vec<ArrayRef> {
-        vec![
-            Arc::new(Float64Array::from_iter_values(totals.iter().map(|total| total.sum))),
-            Arc::new(Float64Array::from_iter_values(totals.iter().map(|total| total.error))),
-            Arc::new(Int64Array::from_iter_values(totals.iter().map(|total| total.values))),
-        ]
+    pub fn reducer(&self, output: DataType) -> Box<dyn Reducer> {
+        let total = self.clone();
+        match (self.goal, &self.input) {
+            (Goal::Sum, DataType::Int64 | DataType::UInt64 | DataType::Decimal128(..)) => {
+                Box::new(ExactSum { output })
+            }
+            (_, DataType::Float64) => Box::new(Totals::<FloatTotal> { total, tally: PhantomData }),
+            _ => Box::new(Totals::<ExactTotal> { total, tally: PhantomData }),
+        }
     }
 }
 
-impl Reducer for FloatSum {
+fn of_ranges<T: Tally>(ranges: &Ranges, row: impl Fn(usize) -> T) -> Vec<T> {
+    ranges.iter().map(|range| indices(range).map(&row).fold(T::default(), T::add)).collect()
+}
+
+impl<T: Tally> Reducer for Totals<T> {
     fn start(&self, inputs: &[ArrayRef], ranges: &Ranges) -> Result<Vec<ArrayRef>> {
-        let input = cast(&inputs[0], &DataType::Float64)?;
-        let input = input.as_primitive::<Float64Type>();
-        Ok(Total::columns(&Total::of_ranges(ranges, |row| match input.is_valid(row) {
-            true => Total { sum: input.value(row), error: 0.0, values: 1 },
-            false => Total::default(),
-        })))
+        let each = T::of_values(&inputs[0])?;
+        Ok(T::columns(&of_ranges(ranges, |row| each[row])))
     }
 
     fn merge(&self, states: &[ArrayRef], ranges: &Ranges) -> Result<Vec<ArrayRef>> {
-        Ok(Total::columns(&Total::of_states(states, ranges)))
+        Ok(T::columns(&of_ranges(ranges, T::reader(states))))
     }
 
     fn finish(&self, states: &[ArrayRef], ranges: &Ranges) -> Result<ArrayRef> {
-        let results = Total::of_states(states, ranges).into_iter().map(|total| {
-            let sum = total.sum + total.error;
-            if !sum.is_finite() {
-                return exec_err!("the sum overflows DOUBLE, or one of its values is not a finite number");
-            }
-            Ok((total.values > 0).then(|| if self.average { sum / total.values as f64 } else { sum }))
-        });
-        Ok(Arc::new(results.collect::<Result<Float64Array>>()?))
+        T::finish(&of_ranges(ranges, T::reader(states)), self.total.goal, &self.total.input)
     }
 }

@@ -1,0 +1,43 @@
+//! What expressions mean, wherever DataFusion's own answer would be wrong.
+//!
+//! DataFusion reads the SQL. [`settle`] then decides every conversion, and puts an [`Operation`] in
+//! the place of each operator or cast that would wrap, cut off or drift. What comes out is an
+//! ordinary plan, so streams, constants, `OVER` and batch queries all compute alike.
+
+mod arithmetic;
+mod calls;
+mod columns;
+mod common_type;
+mod convert;
+mod decimal;
+mod exprs;
+mod kept;
+mod operation;
+mod percentile;
+mod plans;
+mod sliding;
+mod syntax;
+mod tally;
+mod time;
+mod totals;
+mod typed;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::AggregateUDF;
+
+pub use arithmetic::Operands;
+pub(crate) use columns::with_columns;
+pub use convert::{Fraction, convert};
+pub use decimal::Digits;
+pub(crate) use exprs::settle_expr;
+pub use operation::Operation;
+pub(crate) use plans::settle;
+pub(crate) use syntax::{Operators, functions, mark_floats};
+pub use tally::{ExactTotal, FloatTotal, Goal, Tally};
+pub(crate) use typed::Typed;
+
+/// These take the place of DataFusion's of the same names.
+pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
+    totals::aggregates().into_iter().chain(percentile::aggregates()).map(Arc::new).collect()
+}

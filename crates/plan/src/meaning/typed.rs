@@ -1,0 +1,111 @@
+//! An expression with its type, and the ways to turn it into another.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::functions::datetime::expr_fn::to_local_time;
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
+
+use super::convert::{Fraction, is_delicate};
+use super::decimal::{Digits, MAX_DIGITS};
+use super::operation::Operation;
+use super::time::{is_span, zone_of};
+
+#[derive(Clone)]
+pub(crate) struct Typed {
+    pub expr: Expr,
+    pub data_type: DataType,
+}
+
+impl Typed {
+    pub fn new(expr: Expr, schema: &DFSchema) -> Result<Self> {
+        Ok(Self { data_type: expr.get_type(schema)?, expr })
+    }
+
+    pub(super) fn all(exprs: impl IntoIterator<Item = Expr>, schema: &DFSchema) -> Result<Vec<Self>> {
+        exprs.into_iter().map(|expr| Self::new(expr, schema)).collect()
+    }
+
+    /// A conversion that the SQL does not spell out. It may round a decimal, but never to an integer.
+    pub fn fitted(self, to: &DataType) -> Self {
+        self.converted(to, Fraction::Refuse)
+    }
+
+    pub(super) fn converted(self, to: &DataType, fraction: Fraction) -> Self {
+        let expr = if self.data_type == *to {
+            self.expr
+        } else if is_delicate(&self.data_type, to) {
+            Operation::Convert(to.clone(), fraction).call(vec![self.expr])
+        } else {
+            cast(self.expr, to.clone())
+        };
+        Self { expr, data_type: to.clone() }
+    }
+
+    pub(super) fn comparable(self) -> Self {
+        if self.data_type.is_floating() || matches!(self.data_type, DataType::Interval(_)) {
+            return Self { expr: Operation::Comparable.call(vec![self.expr]), ..self };
+        }
+        self
+    }
+
+    /// What the clock of its zone reads, if it has one.
+    pub(super) fn local(self) -> Self {
+        match self.data_type {
+            DataType::Timestamp(unit, Some(_)) => {
+                Self { expr: to_local_time(vec![self.expr]), data_type: DataType::Timestamp(unit, None) }
+            }
+            _ => self,
+        }
+    }
+
+    /// Beside a time with a zone, a column is an instant, but a date or a written time is local.
+    pub(super) fn in_zone(self, zoned: &DataType) -> Self {
+        let expr = match (self.expr, zone_of(zoned)) {
+            (Expr::Cast(written), _)
+                if self.data_type != DataType::Date32 && text_of(&written.expr).is_some() =>
+            {
+                cast(*written.expr, zoned.clone())
+            }
+            (date, Some(zone)) if self.data_type == DataType::Date32 => {
+                Operation::FromLocal(zone.to_string()).call(vec![date])
+            }
+            (expr, _) => return Self { expr, ..self }.fitted(zoned),
+        };
+        Self { expr, data_type: zoned.clone() }
+    }
+
+    /// A point in time or a date, not a length of time.
+    pub(super) fn is_time(&self) -> bool {
+        self.data_type.is_temporal() && !is_span(&self.data_type)
+    }
+
+    pub(super) fn is_constant(&self) -> bool {
+        !self.expr.any_column_refs() && !self.expr.contains_outer()
+    }
+
+    /// A quoted number, such as a setting may be, as the number.
+    pub(super) fn unquoted(self) -> Self {
+        match text_of(&self.expr).and_then(|text| number(text.trim())) {
+            Some(number) => Self { data_type: number.data_type(), expr: lit(number) },
+            None => self,
+        }
+    }
+}
+
+pub(super) fn text_of(expr: &Expr) -> Option<&str> {
+    if let Expr::Literal(value, _) = expr { value.try_as_str()? } else { None }
+}
+
+fn number(text: &str) -> Option<ScalarValue> {
+    if let Ok(integer) = text.parse() {
+        return Some(ScalarValue::Int64(Some(integer)));
+    }
+    let unsigned = text.strip_prefix('-').unwrap_or(text);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let is_plain = whole.bytes().chain(fraction.bytes()).all(|byte| byte.is_ascii_digit());
+    if is_plain && whole.len() + fraction.len() <= MAX_DIGITS as usize {
+        let digits = Digits { whole: whole.len() as i32, places: fraction.len() as i32 };
+        return ScalarValue::from(text).cast_to(&digits.data_type()).ok();
+    }
+    text.parse().ok().map(|float| ScalarValue::Float64(Some(float)))
+}
