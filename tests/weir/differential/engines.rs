@@ -20,6 +20,11 @@ const MACROS: &str = "
     CREATE MACRO quotient(a, b) AS (sign(a) * sign(b) *
       ((2 * abs(millionths(a)) * 1000000000000000000 + abs(millionths(b))) // (2 * abs(millionths(b))))
     )::DECIMAL(38, 0) * 0.000000000000000001;
+    CREATE MACRO remainder(a, b) AS exact(a) % exact(b);
+    -- DuckDB interpolates in floats.
+    CREATE MACRO point_at(sorted, place) AS (sorted[place // 1000 + 1] * (1000 - place % 1000)
+      + coalesce(sorted[place // 1000 + 2], 0) * (place % 1000))::DECIMAL(38, 0) * 0.000000001;
+    CREATE MACRO between_two(items, share) AS point_at(list_sort(items), (share * 1000)::BIGINT * (list_count(items) - 1));
     CREATE MACRO length_of(x) AS (((year(x) * 12 + month(x)) * 30 + day(x))::HUGEINT * 86400
       + hour(x) * 3600 + minute(x) * 60) * 1000000 + microsecond(x);
 ";

@@ -53,6 +53,7 @@ fn is_beyond_weir(kind: &str, value: &str) -> bool {
     match kind {
         "int" => value.parse::<i64>().is_err(),
         "unsigned" => value.parse::<u64>().is_err(),
+        "rough" => !value.parse::<f64>().unwrap().is_finite(),
         "time" | "span" => {
             value.find('-') != Some(4) || value.ends_with("(BC)") || !("1678".."2262").contains(&value)
         }

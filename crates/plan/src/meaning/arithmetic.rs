@@ -8,7 +8,8 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::kernels::numeric;
 use datafusion::arrow::compute::{binary, try_binary};
 use datafusion::arrow::datatypes::{
-    ArrowPrimitiveType, DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, Float64Type, Int32Type, IntervalMonthDayNanoType, i256,
+    ArrowPrimitiveType, DECIMAL256_MAX_PRECISION, DataType, Decimal256Type, Float64Type, Int32Type,
+    IntervalMonthDayNanoType, i256,
 };
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::{Result, plan_datafusion_err, plan_err};

@@ -33,8 +33,11 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
         ("floor" | "ceil" | "trunc", [value, rest @ ..]) if value.data_type.is_integer() => {
             [&[as_decimal(value.clone())], rest].concat()
         }
-        ("round", [value, places]) if value.data_type == DataType::Float64 && places.data_type.is_integer() => {
-            return Ok(Operation::RoundFloat.call(vec![value.expr.clone(), places.clone().fitted(&DataType::Int32).expr]));
+        ("round", [value, places])
+            if value.data_type == DataType::Float64 && places.data_type.is_integer() =>
+        {
+            return Ok(Operation::RoundFloat
+                .call(vec![value.expr.clone(), places.clone().fitted(&DataType::Int32).expr]));
         }
         ("log", _) => each(arguments, as_float),
         ("date_part", [part, length]) if matches!(length.data_type, DataType::Duration(_)) => {
