@@ -40,14 +40,16 @@ impl UdfFile {
         words.find(|word| !word.is_empty()).map(str::to_lowercase)
     }
 
+    /// SHA-256 of the source, with Unix line endings.
+    pub fn digest(&self) -> String {
+        hex(&Sha256::digest(self.source.replace("\r\n", "\n")))
+    }
+
     /// Needs Cargo only if `cache` has not seen this source before.
     pub fn load(&self, cache: &Path) -> Result<Function, CompileError> {
         let digest =
             Sha256::new().chain_update(ABI).chain_update(MACRO).chain_update(&self.source).finalize();
-        let name: String = ["udf_".to_owned()]
-            .into_iter()
-            .chain(digest[..12].iter().map(|byte| format!("{byte:02x}")))
-            .collect();
+        let name = format!("udf_{}", hex(&digest[..12]));
         let library = cache.join(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}"));
         let built = if library.exists() { Ok(()) } else { self.build(&name, cache, &library) };
         built
@@ -127,6 +129,10 @@ impl UdfFile {
             None => Ok(comment),
         }
     }
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn open(library: &Path) -> Result<Function, String> {

@@ -5,12 +5,14 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::{ptr, slice};
 
-use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array};
+use datafusion::arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, make_array, new_null_array,
+};
 use datafusion::arrow::buffer::{Buffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err, internal_err};
-use datafusion::logical_expr::{Signature, Volatility};
+use datafusion::logical_expr::{Signature, TypeSignature, Volatility};
 use weir_plan::{Functions, TIMESTAMP};
 
 use crate::abi::{Call, Column, Entry, Kind, Reply, Type};
@@ -57,8 +59,7 @@ impl Function {
     }
 
     pub fn register(&self, functions: &mut Functions) {
-        let types = self.arguments.iter().map(|argument| data_type(argument.of)).collect();
-        let (function, signature) = (Arc::new(self.clone()), Signature::exact(types, Volatility::Immutable));
+        let (function, signature) = (Arc::new(self.clone()), self.signature());
         if self.is_aggregate() {
             functions.aggregates.push(Arc::new(Aggregate { function, signature }.into()));
         } else {
@@ -66,7 +67,26 @@ impl Function {
         }
     }
 
-    pub(crate) fn result_type(&self) -> DataType {
+    /// A call may leave out the `Option`s at the end of a scalar function's arguments.
+    fn signature(&self) -> Signature {
+        let types: Vec<DataType> = self.arguments.iter().map(|argument| data_type(argument.of)).collect();
+        let required = self.arguments.iter().rposition(|argument| !argument.optional || argument.many);
+        let fewest = required.unwrap_or(0) + 1;
+        if fewest >= types.len() {
+            return Signature::exact(types, Volatility::Immutable);
+        }
+        let forms = (fewest..=types.len()).map(|count| TypeSignature::Exact(types[..count].to_vec()));
+        Signature::one_of(forms.collect(), Volatility::Immutable)
+    }
+
+    /// Calls a scalar function on `count` rows, with nulls for the arguments that are left out.
+    pub fn call(&self, mut columns: Vec<ArrayRef>, count: usize) -> Result<ArrayRef> {
+        let left_out = self.arguments.iter().skip(columns.len());
+        columns.extend(left_out.map(|argument| new_null_array(&data_type(argument.of), 1)));
+        self.apply(&columns, count, &[])
+    }
+
+    pub fn result_type(&self) -> DataType {
         data_type(self.result.of)
     }
 

@@ -31,6 +31,6 @@ impl ScalarUDFImpl for Scalar {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let columns: Vec<ArrayRef> =
             call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<_>>()?;
-        self.function.apply(&columns, call.number_rows, &[]).map(ColumnarValue::Array)
+        self.function.call(columns, call.number_rows).map(ColumnarValue::Array)
     }
 }

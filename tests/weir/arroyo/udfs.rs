@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use super::cache;
-use crate::support::{repository, text_of};
+use crate::support::{Project, assert_mentions, repository, text_of};
 
 /// Each file is a library of one scratch package, set up as Arroyo's compiler would.
 #[test]
@@ -40,4 +40,14 @@ fn every_udf_compiles_with_the_real_plugin() {
         .unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     assert_eq!(text_of(&output).matches(r#""kind":["example"]"#).count(), count);
+}
+
+#[test]
+fn arguments_that_a_call_leaves_out_are_sent_as_nulls() {
+    let (project, file) = (Project::new(), "pipelines/login_anomalies.sql");
+    project.edit(file, ", checked_proxies('${trusted_proxies}')", "");
+    assert_mentions(
+        &project.prints(&format!("deploy {file} --dry-run")),
+        &["ip_network(ip, CAST(NULL AS TEXT))"],
+    );
 }
