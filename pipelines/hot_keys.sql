@@ -1,24 +1,26 @@
 -- Hot keys: the most requested URLs of the last few seconds, so that caches can spread them.
 
--- The dialect demands a time that is NOT NULL, so an unreadable one is written as the epoch.
--- Such a line goes to dead_letters.
+-- `line` is the record in the common log format, whatever it came in. No proxy is trusted, since
+-- who asked does not matter here. A failed request is no hit, so it needs no method or target.
 CREATE TABLE access_log (
   value TEXT NOT NULL,
-  ts TIMESTAMP NOT NULL GENERATED ALWAYS AS (
-    CAST(coalesce(to_timestamp_millis(log_time(log_line(value))), TIMESTAMP '1970-01-01 00:00:00') AS TIMESTAMP)
+  line TEXT GENERATED ALWAYS AS (
+    log_line(value, checked_log_format('${log_format}', 'method, target, status'), '')
   ) STORED,
-  WATERMARK FOR ts AS (
-    CAST(coalesce(to_timestamp_millis(log_time(log_line(value))), TIMESTAMP '1970-01-01 00:00:00') AS TIMESTAMP)
-    - INTERVAL '${access_log_delay_seconds} seconds'
-  )
+  ts TIMESTAMP GENERATED ALWAYS AS (to_timestamp_millis(log_time(line))) STORED,
+  request TEXT GENERATED ALWAYS AS (log_request(line)) STORED,
+  status INT GENERATED ALWAYS AS (log_status(line)) STORED,
+  CONSTRAINT has_status CHECK (status IS NOT NULL),
+  CONSTRAINT has_method CHECK (status >= ${hot_status_below} OR request NOT LIKE '-%'),
+  CONSTRAINT has_target CHECK (status >= ${hot_status_below} OR request LIKE '% %'),
+  WATERMARK FOR ts AS (ts - INTERVAL '${access_log_delay_seconds} seconds')
 ) WITH (
   connector = 'kafka', type = 'source', bootstrap_servers = '${kafka_brokers}',
   topic = 'access_log', format = 'raw_string', 'source.offset' = 'earliest'
 );
 
 CREATE VIEW requests AS
-SELECT log_request(line) AS request, log_status(line) AS status
-FROM (SELECT log_line(value) AS line FROM access_log);
+SELECT request, status FROM access_log;
 
 -- Only reads that worked are worth caching.
 CREATE VIEW hits AS

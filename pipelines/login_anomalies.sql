@@ -18,7 +18,7 @@ CREATE TABLE logins (
 );
 
 CREATE VIEW attempts AS
-SELECT ts, user_id, success, lat, lon, ip_network(ip) AS network,
+SELECT ts, user_id, success, lat, lon, ip_network(ip, checked_proxies('${trusted_proxies}')) AS network,
        lower(btrim(location, concat(' ', chr(9), chr(10), chr(13)))) AS place
 FROM logins;
 

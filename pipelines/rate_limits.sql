@@ -1,24 +1,23 @@
 -- Rate limits: clients that send too much, from the access log.
 
--- The dialect demands a time that is NOT NULL, so an unreadable one is written as the epoch.
--- Such a line goes to dead_letters.
+-- `line` is the record in the common log format, whatever it came in.
+-- An IPv6 client can rotate through its /64, so the network is what is limited.
 CREATE TABLE access_log (
   value TEXT NOT NULL,
-  ts TIMESTAMP NOT NULL GENERATED ALWAYS AS (
-    CAST(coalesce(to_timestamp_millis(log_time(log_line(value))), TIMESTAMP '1970-01-01 00:00:00') AS TIMESTAMP)
+  line TEXT GENERATED ALWAYS AS (
+    log_line(value, checked_log_format('${log_format}', 'client'), checked_proxies('${trusted_proxies}'))
   ) STORED,
-  WATERMARK FOR ts AS (
-    CAST(coalesce(to_timestamp_millis(log_time(log_line(value))), TIMESTAMP '1970-01-01 00:00:00') AS TIMESTAMP)
-    - INTERVAL '${access_log_delay_seconds} seconds'
-  )
+  ts TIMESTAMP GENERATED ALWAYS AS (to_timestamp_millis(log_time(line))) STORED,
+  client TEXT GENERATED ALWAYS AS (ip_network(log_client(line))) STORED,
+  CONSTRAINT has_client_address CHECK (client IS NOT NULL),
+  WATERMARK FOR ts AS (ts - INTERVAL '${access_log_delay_seconds} seconds')
 ) WITH (
   connector = 'kafka', type = 'source', bootstrap_servers = '${kafka_brokers}',
   topic = 'access_log', format = 'raw_string', 'source.offset' = 'earliest'
 );
 
--- An IPv6 client can rotate through its /64, so the network is what is limited.
 CREATE VIEW requests AS
-SELECT ts, ip_network(log_client(log_line(value))) AS client FROM access_log;
+SELECT ts, client FROM access_log;
 
 -- Counts start anew each window, so a burst across the boundary can pass at twice the limit.
 CREATE VIEW fixed_window AS
@@ -26,7 +25,7 @@ SELECT window.end AS window_end, 'fixed_window' AS rule, client, requests,
        window.end + INTERVAL '${throttle_seconds} seconds' AS throttle_until
 FROM (
   SELECT tumble(INTERVAL '${rate_window_seconds} seconds') AS window, client, count(*) AS requests
-  FROM requests WHERE client IS NOT NULL GROUP BY 1, 2
+  FROM requests GROUP BY 1, 2
 )
 WHERE requests > ${rate_fixed_limit};
 
@@ -37,7 +36,7 @@ SELECT window.end AS window_end, 'sliding_window' AS rule, client, requests,
 FROM (
   SELECT hop(INTERVAL '${rate_slide_seconds} seconds', INTERVAL '${rate_window_seconds} seconds') AS window,
          client, count(*) AS requests, max(ts) AS last_seen
-  FROM requests WHERE client IS NOT NULL GROUP BY 1, 2
+  FROM requests GROUP BY 1, 2
 )
 WHERE requests > ${rate_sliding_limit} AND last_seen >= window.end - INTERVAL '${rate_slide_seconds} seconds';
 

@@ -9,8 +9,9 @@ fn checked_weights(weights: &str) -> String {
         let (exchange, weight) = entry.split_once('=').unwrap_or((entry, ""));
         let is_weight = weight.trim().parse().is_ok_and(|weight: f64| weight.is_finite() && weight >= 0.0);
         assert!(is_weight, "`{entry}` is no weight; write exchange=number, with a number of 0 or more");
-        assert!(!seen.contains(&exchange.trim()), "`{}` has two weights", exchange.trim());
-        seen.push(exchange.trim());
+        let exchange = exchange.trim().to_lowercase();
+        assert!(!seen.contains(&exchange), "`{exchange}` has two weights");
+        seen.push(exchange);
     }
     weights.to_owned()
 }

@@ -1,6 +1,7 @@
 """Arroyo, as a cluster on loopback that runs the same SQL and UDFs as Weir."""
 
 import json
+import re
 import subprocess
 import urllib.error
 import urllib.request
@@ -16,6 +17,20 @@ from .weir import HTTP, Weir
 from .workloads import Workload
 
 COMPILE_SECONDS = 1800
+
+# Arroyo's event time must be NOT NULL, and neither a watermark nor a generated column can name a
+# generated column. The benchmark's lines are in the common format, so it is spared `log_line`.
+LOG_TIME = (
+    "CAST(coalesce(to_timestamp_millis(log_time(value)), "
+    "TIMESTAMP '1970-01-01 00:00:00') AS TIMESTAMP)"
+)
+LOG_COLUMNS = (
+    f"value TEXT NOT NULL, ts TIMESTAMP NOT NULL GENERATED ALWAYS AS ({LOG_TIME}) STORED, "
+    f"WATERMARK FOR ts AS ({LOG_TIME} - INTERVAL '${{access_log_delay_seconds}} seconds')"
+)
+LOG_REQUESTS = (
+    "SELECT log_request(value) AS request, log_status(value) AS status FROM access_log"
+)
 
 
 class Arroyo(Peer):
@@ -33,10 +48,12 @@ class Arroyo(Peer):
         text = sql.keep_sinks(self.weir.pipeline(workload.name).read_text(), "kafka")
         # Its `*` over a view takes in a hidden time column.
         text = sql.results_spelled_out(text)
-        # Its raw_string sources hardly batch. Wrapped as the table's own row, a line needs no
-        # further unwrapping.
+        # Its raw_string sources hardly batch.
         text = text.replace("'raw_string'", "'json'")
-        text = text.replace("log_line(value)", "value")
+        # It has no CHECK, and the generated traffic breaks none.
+        text = re.sub(r"(?m)^ +CONSTRAINT .*\n| CHECK \(.*\)", "", text)
+        text = re.sub(r"(?s)(?<=TABLE access_log \().*?(?=\) WITH)", LOG_COLUMNS, text)
+        text = text.replace("SELECT request, status FROM access_log", LOG_REQUESTS)
         # With librdkafka's default, a reader sleeps for a second whenever its queue has filled.
         eager = "type = 'source', client_configs = 'fetch.queue.backoff.ms=10'"
         return sql.filled(text.replace("type = 'source'", eager), self.weir.settings())
