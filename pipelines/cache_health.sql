@@ -6,6 +6,7 @@ CREATE TABLE cache_lookups (
   key TEXT NOT NULL,
   outcome TEXT NOT NULL,  -- hit, miss, or absent from the store too
   expired BOOLEAN,        -- on a miss: the entry was there until its time ran out
+  CHECK (lower(outcome) IN ('hit', 'miss', 'absent')),
   WATERMARK FOR ts AS (ts - INTERVAL '${cache_lookups_delay_seconds} seconds')
 ) WITH (
   connector = 'kafka', type = 'source', bootstrap_servers = '${kafka_brokers}',
@@ -13,8 +14,7 @@ CREATE TABLE cache_lookups (
 );
 
 CREATE VIEW lookups AS
-SELECT ts, cache, key, lower(outcome) AS outcome, expired
-FROM cache_lookups WHERE lower(outcome) IN ('hit', 'miss', 'absent');
+SELECT ts, cache, key, lower(outcome) AS outcome, expired FROM cache_lookups;
 
 -- A ratio of a handful of lookups means nothing.
 CREATE VIEW busy_caches AS

@@ -4,7 +4,7 @@ CREATE TABLE service_calls (
   ts TIMESTAMP NOT NULL,
   service TEXT NOT NULL,
   success BOOLEAN NOT NULL,
-  latency_ms DOUBLE NOT NULL,
+  latency_ms DOUBLE NOT NULL CHECK (NOT isnan(latency_ms)),
   WATERMARK FOR ts AS (ts - INTERVAL '${service_calls_delay_seconds} seconds')
 ) WITH (
   connector = 'kafka', type = 'source', bootstrap_servers = '${kafka_brokers}',
@@ -16,7 +16,7 @@ SELECT hop(INTERVAL '${breaker_slide_seconds} seconds', INTERVAL '${breaker_wind
        service, count(*) AS calls, count(CASE WHEN NOT success THEN 1 END) AS failures,
        percentile(latency_ms, 99) AS p99_ms, max(CASE WHEN NOT success THEN ts END) AS last_failure,
        max(CASE WHEN latency_ms > ${breaker_p99_ms} THEN ts END) AS last_slow_call
-FROM service_calls WHERE NOT isnan(latency_ms) GROUP BY 1, 2;
+FROM service_calls GROUP BY 1, 2;
 
 -- Only a bad call in the last slide keeps a breaker open, so its key lapses and callers try again.
 -- By then the calls that opened it have left the window.

@@ -3,7 +3,7 @@
 CREATE TABLE depth (
   ts TIMESTAMP NOT NULL,
   symbol TEXT NOT NULL,
-  kind TEXT NOT NULL,  -- snapshot or delta
+  kind TEXT NOT NULL CHECK (lower(kind) IN ('snapshot', 'delta')),
   prev_seq BIGINT,     -- of a delta: the seq of the message before it
   seq BIGINT NOT NULL,
   bids TEXT[][],       -- [price, quantity] pairs; a quantity of 0 removes the level

@@ -1,29 +1,32 @@
 -- Index prices: one price per symbol and second that no single exchange can move far, and candles.
 
+-- NaN sorts above infinity, so the checks refuse both.
 CREATE TABLE trades (
   ts TIMESTAMP NOT NULL,
   exchange TEXT NOT NULL,
   symbol TEXT NOT NULL,
-  trade_id BIGINT NOT NULL,
+  trade_id TEXT NOT NULL CHECK (trade_id <> ''),
   price DOUBLE NOT NULL,
   quantity DOUBLE NOT NULL,
+  CONSTRAINT price_is_positive_and_finite CHECK (price > 0 AND price < CAST('Infinity' AS DOUBLE)),
+  CONSTRAINT quantity_is_positive_and_finite CHECK (quantity > 0 AND quantity < CAST('Infinity' AS DOUBLE)),
   WATERMARK FOR ts AS (ts - INTERVAL '${trades_delay_seconds} seconds')
 ) WITH (
   connector = 'kafka', type = 'source', bootstrap_servers = '${kafka_brokers}',
   topic = 'trades', format = 'json', 'source.offset' = 'earliest'
 );
 
--- NaN sorts above infinity, so this leaves out both.
+-- An id may be any text. Those that are numbers repeat and sort as numbers.
 CREATE VIEW sound_trades AS
-SELECT * FROM trades
-WHERE price > 0 AND price < CAST('Infinity' AS DOUBLE) AND quantity > 0 AND quantity < CAST('Infinity' AS DOUBLE);
+SELECT ts, exchange, symbol, trade_id, id_order(trade_id) AS id, price, quantity FROM trades;
 
--- Each exchange that has traded lately is a source, at its latest price.
+-- Each exchange that has traded lately is a source, at its latest price. It is one source
+-- however its name is capitalised.
 CREATE VIEW sources AS
 SELECT window, symbol, price, exchange_weight(exchange, checked_weights('${exchange_weights}')) AS weight
 FROM (
   SELECT hop(INTERVAL '${index_slide_seconds} seconds', INTERVAL '${index_window_seconds} seconds') AS window,
-         symbol, exchange, last_value(price ORDER BY ts, trade_id) AS price
+         symbol, lower(exchange) AS exchange, last_value(price ORDER BY ts, id) AS price
   FROM sound_trades GROUP BY 1, 2, 3
 );
 
@@ -40,7 +43,7 @@ WHERE clamped < sources;
 
 -- Feeds repeat trades when they reconnect.
 CREATE VIEW distinct_trades AS
-SELECT tumble(INTERVAL '1 minute') AS window, exchange, symbol, trade_id, min(ts) AS traded_at,
+SELECT tumble(INTERVAL '1 minute') AS window, exchange, symbol, id, min(ts) AS traded_at,
        first_value(price ORDER BY ts) AS price, first_value(quantity ORDER BY ts) AS quantity
 FROM sound_trades GROUP BY 1, 2, 3, 4;
 
@@ -48,8 +51,8 @@ CREATE VIEW minutes AS
 SELECT window.start AS window_start, exchange, symbol, open, high, low, close, volume, quote_volume, trades
 FROM (
   SELECT window, exchange, symbol,
-         first_value(price ORDER BY traded_at, trade_id) AS open, max(price) AS high, min(price) AS low,
-         last_value(price ORDER BY traded_at, trade_id) AS close,
+         first_value(price ORDER BY traded_at, id) AS open, max(price) AS high, min(price) AS low,
+         last_value(price ORDER BY traded_at, id) AS close,
          sum(quantity) AS volume, sum(price * quantity) AS quote_volume, count(*) AS trades
   FROM distinct_trades GROUP BY 1, 2, 3
 );

@@ -14,10 +14,14 @@ CREATE TABLE task_events (
   topic = 'task_events', format = 'json', 'source.offset' = 'earliest'
 );
 
+-- Kinds and steps match in any letter case, and are written as the settings spell them.
 CREATE VIEW events AS
 SELECT ts, kind, task_id, step, step_stage(checked_flows('${task_flows}'), kind, step) AS stage,
        array_has(string_to_array(replace('${task_exits}', ' ', ''), ','), step) AS is_exit
-FROM task_events;
+FROM (
+  SELECT ts, as_listed(kind, '${task_flows}') AS kind, task_id, as_listed(step, '${task_flows}, ${task_exits}') AS step
+  FROM task_events
+);
 
 -- One row per step that a task has reached, so a repeated event changes nothing.
 CREATE VIEW steps AS

@@ -1,5 +1,8 @@
 //! Backtests of the shipped jobs, and what bad records do to them.
 
+mod access_logs;
+mod ids;
+
 use std::io::Write;
 use std::process::Stdio;
 
@@ -14,6 +17,13 @@ fn backtest(project: &Project, job: &str, table: &str, input: impl AsRef<[u8]>, 
     project
         .write("input", input)
         .succeeds(&format!("run pipelines/{job}.sql --input {table}=input --output out {options}"))
+}
+
+/// Why the last backtest set records aside, in the order of its input.
+fn reasons(project: &Project) -> Vec<String> {
+    let mut letters = project.rows("out/dead_letters.jsonl");
+    letters.sort_by_key(|letter| letter["line"].as_u64());
+    letters.iter().map(|letter| letter["reason"].as_str().unwrap().to_owned()).collect()
 }
 
 #[test]
@@ -238,18 +248,24 @@ fn weights_shift_the_index_and_a_typo_in_them_stops_the_start() {
     let input = [
         trade("a", "100"),
         trade("b", "102"),
+        trade("C", "500"),
         trade("c", "500"),
         trade("d", "NaN"),
         trade("e", "inf"),
         trade("f", "-1"),
     ]
     .join("\n");
-    backtest(&project, "index_prices", "trades", input, "--set exchange_weights=a=3,c=0");
+    backtest(&project, "index_prices", "trades", input, "--set exchange_weights=A=3,c=0");
+    assert_eq!(
+        reasons(&project).iter().filter(|why| why.contains("price_is_positive_and_finite")).count(),
+        3
+    );
     let first = json!({"window_end": time_text(T0 + 1000), "symbol": "X", "price": 100.5, "sources": 2, "clamped": 0});
     assert_eq!(project.rows("out/index_prices.jsonl")[0], first);
     let error =
         project.fails("run pipelines/index_prices.sql --input input --output out --set exchange_weights=a:3");
     assert_mentions(&error, &["`a:3` is no weight"]);
+    assert_mentions(&project.fails("check --set exchange_weights=a=1,A=2"), &["`a` has two weights"]);
 }
 
 #[test]
