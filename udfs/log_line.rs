@@ -780,7 +780,8 @@ mod json {
     /// Fluentd, Fluent Bit and Vector call the client of an Apache line `host`.
     fn is_parsed_apache_line(object: &Map<String, Value>) -> bool {
         let has = |names: &[&str]| names.iter().all(|name| object.contains_key(*name));
-        has(&["method", "path", "code"]) || has(&["method", "path", "protocol", "message"])
+        has(&["method", "path"])
+            && (has(&["code"]) || has(&["protocol", "message"]) || has(&["protocol", "size"]))
     }
 
     /// The values of an object whose names mean something, best first.
@@ -873,7 +874,7 @@ mod stated {
     use super::{Entry, client, closing_quote, present, time};
 
     /// The bytes that one search may look at. A line whose fields are quoted needs its own length.
-    const MAX_STEPS: usize = 1 << 20;
+    const MAX_STEPS: usize = 1 << 18;
 
     struct Slot<'a> {
         field: &'a str,
@@ -976,7 +977,6 @@ mod stated {
     /// How much of `text` the field could hold. None holds a quote that is not escaped.
     fn reach(field: &str, text: &str) -> usize {
         const LONGEST_TIME_OR_ADDRESS: usize = 80;
-        let text = &text[..closing_quote(text).unwrap_or(text.len())];
         let end = match field {
             "number" | "status" => text.find(|letter| !matches!(letter, '0'..='9' | '.' | '-')),
             "method" => {
@@ -987,7 +987,8 @@ mod stated {
             "time" | "peer" => text.char_indices().nth(LONGEST_TIME_OR_ADDRESS).map(|(at, _)| at),
             _ => None,
         };
-        end.unwrap_or(text.len())
+        let text = &text[..end.unwrap_or(text.len())];
+        closing_quote(text).unwrap_or(text.len())
     }
 
     fn fits(field: &str, value: &str) -> bool {

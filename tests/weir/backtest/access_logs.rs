@@ -142,6 +142,18 @@ fn no_damage_to_a_record_makes_the_parser_panic() {
 }
 
 #[test]
+fn a_line_with_countless_ways_to_be_read_is_given_up() {
+    let format = format!("{}$msec $status", "$http_a ".repeat(50));
+    let sample = Sample {
+        record: "x ".repeat(10_000),
+        format,
+        fields: "- | - | - | -".to_owned(),
+        ..Sample::default()
+    };
+    assert_parsed(&[sample]);
+}
+
+#[test]
 fn a_line_that_lacks_what_a_job_needs_is_a_dead_letter_that_names_it() {
     let project = Project::new();
     let without = |missing: &str| {
