@@ -20,6 +20,7 @@ const BUILT_IN: &[&str] = &[
     "kafka_password",
     "topic_partitions",
     "clickhouse_retention_days",
+    "trusted_proxies",
 ];
 
 #[derive(Clone, Default, clap::Args)]

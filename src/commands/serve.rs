@@ -1,15 +1,9 @@
 //! `weir serve`.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use datafusion::arrow::datatypes::{DataType, Field};
-use datafusion::common::ScalarValue;
-use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
-use weir_serve::{Backend, Config, NetworkRule, Server};
-use weir_udf::UdfFile;
+use anyhow::Result;
+use weir_serve::{Backend, Config, Server};
 
 use crate::project::Project;
 use crate::settings::Overrides;
@@ -17,7 +11,6 @@ use crate::supervisor::on_stop_signal;
 use crate::udfs;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:8080";
-const NETWORK_FUNCTION: &str = "ip_network";
 
 /// Serve the risk check, queries, the WebSocket and the console
 ///
@@ -59,31 +52,7 @@ impl Args {
 }
 
 pub fn bind(address: SocketAddr, project: &Project, backend: Backend) -> Result<Server> {
-    Ok(Server::bind(address, Config::read(&project.settings.0)?, network_rule(project)?, backend)?)
-}
-
-/// The very function that the pipelines call, which a project may have replaced with its own.
-fn network_rule(project: &Project) -> Result<NetworkRule> {
-    let own =
-        project.folder("udfs", "rs")?.into_iter().map(|file| UdfFile { path: file.path, source: file.text });
-    let functions = udfs::functions(&udfs::available(NETWORK_FUNCTION, &Vec::from_iter(own))?);
-    let function = functions.scalars.into_iter().find(|function| function.name() == NETWORK_FUNCTION);
-    let function = function.with_context(|| format!("{NETWORK_FUNCTION} must not be an aggregate"))?;
-    if function.return_type(&[DataType::Utf8])? != DataType::Utf8 {
-        bail!("{NETWORK_FUNCTION} must return text");
-    }
-    let (text, options) = (Arc::new(Field::new("", DataType::Utf8, true)), Arc::<ConfigOptions>::default());
-    Ok(Box::new(move |ip| {
-        let network = function.invoke_with_args(ScalarFunctionArgs {
-            args: vec![ColumnarValue::Scalar(ip.into())],
-            arg_fields: vec![Arc::clone(&text)],
-            number_rows: 1,
-            return_field: Arc::clone(&text),
-            config_options: Arc::clone(&options),
-        });
-        match ScalarValue::try_from_array(&network.ok()?.into_array(1).ok()?, 0).ok()? {
-            ScalarValue::Utf8(network) => network,
-            _ => None,
-        }
-    }))
+    let udfs = project.udfs(udfs::NETWORK_FUNCTION)?;
+    let network_rule = udfs::network_rule(udfs, project.settings.text("trusted_proxies")?)?;
+    Ok(Server::bind(address, Config::read(&project.settings.0)?, network_rule, backend)?)
 }

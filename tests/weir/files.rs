@@ -101,12 +101,15 @@ fn what_cannot_be_read_is_named_with_its_fix() {
     for (bytes, cause) in files {
         assert_mentions(&project.write("file", bytes).fails(&format!("{RUN} file")), &[cause]);
     }
-    project
-        .write("file", plain + "2026-01-01,a,X\n2026-01-01,a,X,1.000,1,1\n")
-        .succeeds(&format!("{RUN} file"));
+    project.write("file", plain + "2026-01-01,a,X\n").succeeds(&format!("{RUN} file"));
     assert_mentions(
         &project.read("out/dead_letters.jsonl"),
-        &["has 3 fields and the header 6", "could group thousands", "\"line\":2906"],
+        &["has 3 fields and the header 6", "\"line\":2906"],
+    );
+    project.write("file", "ts,tag,op_id,user_id,amount\n2026-01-01,t,o,u,1.000\n");
+    assert_mentions(
+        &project.fails("run pipelines/risk_checks.sql --output out --input file"),
+        &["could group thousands"],
     );
 }
 

@@ -8,7 +8,7 @@ use crate::support::{Project, assert_mentions, assert_same_rows, case, expected,
 fn the_shipped_pipelines_and_the_dialect_pass_their_tests() {
     let project = Project::new();
     assert_eq!(project.succeeds("check --target arroyo").matches("ok  pipelines/").count(), 11);
-    assert_mentions(&project.succeeds("test"), &["impossible_travel", "44 passed"]);
+    assert_mentions(&project.succeeds("test"), &["impossible_travel", "54 passed"]);
     assert_mentions(
         &project.succeeds(&format!("test \"{}\"", repository("tests/dialect/features.sql").display())),
         &["7 passed"],

@@ -78,9 +78,14 @@ fn source(table: &Table) -> Stream {
         ColumnKind::Metadata(key) => named(format!("metadata {key} {}", stored_name(&column.data_type))),
         _ => named(format!("field {} {}", column.name, stored_name(&column.data_type))),
     });
-    let stored: Vec<Expr> = stored.collect();
-    let columns: Vec<Expr> =
-        table.column_exprs().iter().map(|expr| condense(inline(expr, &stored))).collect();
+    let (mut readable, mut columns) = (Vec::from_iter(stored), Vec::new());
+    for (column, expr) in table.columns.iter().zip(table.column_exprs()) {
+        let described = condense(inline(&expr, &readable));
+        if matches!(column.kind, ColumnKind::Generated(_)) {
+            readable.push(described.clone());
+        }
+        columns.push(described);
+    }
     let time = table.event_time.map(|time| columns[time.column].to_string());
     Stream { rows: format!("{} by {}", table.name, time.unwrap_or_default()), columns }
 }

@@ -54,7 +54,7 @@ pub enum ColumnKind {
     Payload,
     /// Supplied by the connector under this key.
     Metadata(String),
-    /// Computed from [`Table::stored_columns`], by position.
+    /// Computed from [`Table::stored_columns`] and, after them, the generated ones before it, by position.
     Generated(Box<Expr>),
 }
 
@@ -111,7 +111,7 @@ impl Table {
         self.columns.iter().filter(|column| !matches!(column.kind, ColumnKind::Generated(_)))
     }
 
-    /// Each column as an expression over the stored ones.
+    /// Each column as an expression over the stored ones and, after them, the generated ones before it.
     pub fn column_exprs(&self) -> Vec<Expr> {
         let mut stored = 0;
         let exprs = self.columns.iter().map(|column| match &column.kind {
@@ -152,11 +152,13 @@ impl Table {
             table.columns.push(column);
         }
         let stored = table.columns.iter().zip(&text.columns).filter(|(_, text)| text.generated.is_none());
-        let stored = schema_of(stored.map(|(column, _)| column));
+        let mut readable: Vec<Column> = stored.map(|(column, _)| column.clone()).collect();
         for (column, text) in table.columns.iter_mut().zip(text.columns) {
             if let Some(sql) = text.generated {
-                let expr = plan_expr(sql, &stored, Some(&column.data_type), catalog, column.place)?;
+                let schema = schema_of(readable.iter());
+                let expr = plan_expr(sql, &schema, Some(&column.data_type), catalog, column.place)?;
                 column.kind = ColumnKind::Generated(Box::new(expr));
+                readable.push(column.clone());
             }
         }
         for check in text.checks {

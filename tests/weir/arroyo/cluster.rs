@@ -19,7 +19,7 @@ fn closing_record(table: &str) -> String {
         "access_log" => r#"- - - [01/Jan/2026:00:01:00 +0000] "POST / HTTP/1.1" 200"#.to_owned(),
         "logins" => json!({"ts": "2026-01-01T00:32:00Z", "user_id": "last", "ip": "-", "success": false}).to_string(),
         "rewards" => json!({"ts": "2026-01-02T01:42:00Z", "tag": "", "op_id": "", "user_id": "", "amount": 0}).to_string(),
-        _ => json!({"ts": "2026-01-01T00:07:00Z", "exchange": "", "symbol": "", "trade_id": 0, "price": 0, "quantity": 0})
+        _ => json!({"ts": "2026-01-01T00:07:00Z", "exchange": "last", "symbol": "", "trade_id": 0, "price": 1, "quantity": 1})
             .to_string(),
     }
 }
@@ -40,6 +40,7 @@ fn the_four_jobs_give_the_embedded_engines_rows_though_workers_and_a_relay_are_k
     let idle = |micros: &str| format!("idle_micros = {micros}, type = 'source',");
     JOBS.iter()
         .for_each(|(job, ..)| weir.edit(&format!("pipelines/{job}.sql"), "type = 'source',", &idle("-1")));
+    weir.edit("pipelines/index_prices.sql", "FROM trades;", "FROM trades WHERE exchange <> 'last';");
     weir.succeeds(&command_of("migrate"));
     let relay = weir.start(&command_of("relay"));
     let deploy = command_of("deploy").replace("http://arroyo:5115", &arroyo.url);

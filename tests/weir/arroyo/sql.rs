@@ -32,7 +32,7 @@ fn every_shipped_pipeline_is_portable_and_brings_only_the_udfs_it_calls() {
         &sql,
         &[
             "-- risk_checks; UDFs: none",
-            "-- login_anomalies; UDFs: failures_before_success, ip_network, top_speed",
+            "-- login_anomalies; UDFs: checked_proxies, failures_before_success, ip_network, top_speed",
         ],
     );
     for unknown_to_arroyo in ["${", "'clickhouse'", "'redis'", "raw_string", "GENERATED"] {

@@ -102,7 +102,7 @@ fn restrictions_of_users_networks_and_devices_deny() {
         }
         for (field, value, reason) in [
             ("user_id", name.clone(), "user_restricted"),
-            ("ip", format!("[2001:DB8:1:{half:X}:aa::1]:443"), "ip_restricted"),
+            ("ip", format!("192.0.2.1, [2001:DB8:1:{half:X}:aa::1]:443, 10.0.0.5"), "ip_restricted"),
             ("device_id", name.clone(), "device_restricted"),
         ] {
             let mut claim = claim(&weir.prefix, "spin", field, 1);

@@ -121,7 +121,11 @@ impl Respeller<'_, '_> {
             Some(udf) => {
                 self.views.called.insert(name);
                 check_types(udf, place)?;
-                if udf.is_aggregate { self.guard(call, &udf.arguments, place) } else { Ok(()) }
+                if udf.is_aggregate {
+                    self.guard(call, &udf.arguments, place)
+                } else {
+                    fill_in(call, udf, place)
+                }
             }
             None if FUNCTIONS.split_whitespace().any(|known| known == name) => Ok(()),
             None => Err(PlanError::new(place, format!("Arroyo 0.15 has no function `{name}`"))
@@ -156,6 +160,17 @@ impl Respeller<'_, '_> {
         call.filter = all.map(Box::new);
         Ok(())
     }
+}
+
+/// Arroyo has no optional arguments, so those that a call leaves out are written as nulls.
+fn fill_in(call: &mut Function, udf: &Udf, place: Place) -> Result<(), PlanError> {
+    let FunctionArguments::List(list) = &mut call.args else { return Ok(()) };
+    for argument in udf.arguments.iter().skip(list.args.len()) {
+        let spelled = spelled_type(&argument.data_type).unwrap_or("TEXT".to_owned());
+        let null = expression(&format!("CAST(NULL AS {spelled})"), place)?;
+        list.args.push(FunctionArg::Unnamed(FunctionArgExpr::Expr(null)));
+    }
+    Ok(())
 }
 
 fn check_types(udf: &Udf, place: Place) -> Result<(), PlanError> {

@@ -37,10 +37,12 @@ pub struct Admitted {
 impl Admission {
     pub fn new(table: &Table, decoder: Box<dyn Decoder>) -> Result<Self> {
         let stored = expr::schema(table.stored_columns().map(|column| &column.data_type));
+        let generated = table.columns.iter().filter(|column| matches!(column.kind, ColumnKind::Generated(_)));
+        let readable = expr::schema(table.stored_columns().chain(generated).map(|column| &column.data_type));
         let columns = table
             .column_exprs()
             .iter()
-            .map(|column| expr::compile(column, &stored))
+            .map(|column| expr::compile(column, &readable))
             .collect::<Result<_>>()?;
         let schema = expr::schema(table.columns.iter().map(|column| &column.data_type));
         let checks = table.checks.iter().map(|check| expr::compile(&check.condition, &schema));
@@ -74,8 +76,14 @@ impl Admission {
 
     fn generate(&self, stored: &Rows) -> Result<Rows> {
         let mut columns = Vec::with_capacity(self.columns.len());
+        let mut readable = stored.clone();
         for (expr, column) in self.columns.iter().zip(&self.table.columns) {
-            let values = expr.evaluate(&stored.batch)?.into_array(stored.len())?;
+            let values = expr.evaluate(&readable.batch)?.into_array(stored.len())?;
+            if matches!(column.kind, ColumnKind::Generated(_)) {
+                let arrays = [readable.batch.columns(), &[Arc::clone(&values)]].concat();
+                let schema = expr::schema(arrays.iter().map(|array| array.data_type()));
+                readable = Rows::new(&schema, arrays, readable.tags)?;
+            }
             if !column.nullable && values.null_count() > 0 {
                 return exec_err!("`{}` is NOT NULL but has no value", column.name);
             }
@@ -120,11 +128,11 @@ impl Admission {
         let name = &column.name;
         let ahead = |of: Option<i64>, time: i64| of.filter(|of| time - MAX_AHEAD_NS > *of);
         match time {
-            None => Err(format!("the event time `{name}` is missing")),
-            // The dialect demands NOT NULL, so SQL writes an unreadable time as the epoch.
-            Some(0) if matches!(column.kind, ColumnKind::Generated(_)) => {
+            // Arroyo demands NOT NULL, so SQL in its style writes an unreadable time as the epoch.
+            None | Some(0) if matches!(column.kind, ColumnKind::Generated(_)) => {
                 Err(format!("no event time `{name}` could be read from the record"))
             }
+            None => Err(format!("the event time `{name}` is missing")),
             Some(time @ (..=0 | LATEST_NS..)) => {
                 Err(format!("the event time `{name}` is {}, outside 1970 to 2200", format_time(time)))
             }
