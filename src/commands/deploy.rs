@@ -192,6 +192,7 @@ fn translate(project: &Project, planned: &Planned) -> Result<Translation> {
         &planned.pipeline,
         route(project, planned)?,
         &udfs,
+        &crate::udfs::functions(&planned.udfs),
     )
     .map_err(|error| planned.file.explain(&error))
 }

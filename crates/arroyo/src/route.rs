@@ -170,7 +170,7 @@ pub(crate) fn relay_group(topic: &str) -> String {
 
 /// JSON has no NaN, and its readers round long numbers.
 pub(crate) fn travels_as_text(data_type: &DataType) -> bool {
-    data_type.is_floating() || matches!(data_type, DataType::Decimal128(..))
+    data_type.is_floating() || data_type.is_decimal()
 }
 
 /// Arroyo has no arrays of arrays, so each inner one travels as this field of a struct.

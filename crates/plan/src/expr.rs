@@ -6,7 +6,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, Volatility, col};
@@ -64,6 +64,14 @@ pub(crate) fn prepare(expr: &Expr, named: &DFSchema) -> Result<Expr> {
             Ok(call.map_children(simplify)?.data)
         }
         scalar => Ok(simplify(scalar)?.data),
+    }
+}
+
+/// The value of `expr`, if it is the same for every row.
+pub fn constant(expr: &Expr) -> Option<ScalarValue> {
+    match prepare(expr, &DFSchema::empty()) {
+        Ok(Expr::Literal(value, _)) => Some(value),
+        _ => None,
     }
 }
 

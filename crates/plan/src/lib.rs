@@ -22,6 +22,7 @@ mod query;
 mod settings;
 mod statements;
 mod table;
+mod typer;
 mod types;
 mod windows;
 
@@ -38,5 +39,6 @@ pub use query::{QUERY_SINK, Query, QueryError, plan_query};
 pub use settings::{Settings, Value, setting_names};
 pub use statements::{Written, folded, statements};
 pub use table::{Check, Column, ColumnKind, EventTime, JSON_MARK, Table};
+pub use typer::Typer;
 pub use types::{TIMESTAMP, type_name};
 pub use windows::window_fields;

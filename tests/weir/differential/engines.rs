@@ -106,6 +106,7 @@ pub fn ask_duckdb(project: &Project, questions: &[Question]) -> Vec<Answer> {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(!errors.contains("Parser Error") && !errors.contains("Catalog Error"), "{errors}");
     let mut answers: Vec<Answer> = questions.iter().map(|_| Answer::default()).collect();
-    add_rows(&mut answers, parse_rows(&String::from_utf8_lossy(&output.stdout).replace("\n\n", "\n")));
+    let rows = serde_json::Deserializer::from_slice(&output.stdout).into_iter();
+    add_rows(&mut answers, rows.map(Result::unwrap).collect());
     answers
 }

@@ -155,7 +155,7 @@ fn compare_scalars(
 
 fn compare_aggregates(seed: u64, project: &Project, aggregates: &[Expression], report: &mut Report) {
     let way = |index: usize| WAYS[index % WAYS.len()];
-    let filter = |index: usize| if index % 3 == 0 { " FILTER (WHERE id % 5 > 0)" } else { "" };
+    let filter = |index: usize| if index.is_multiple_of(3) { " FILTER (WHERE id % 5 > 0)" } else { "" };
     let question = |(index, aggregate)| aggregate_question(aggregate, way(index), filter(index));
     let questions: Vec<Question> = aggregates.iter().enumerate().map(question).collect();
     let (weir, duckdb) =

@@ -62,7 +62,7 @@ pub fn rows(random: &mut StdRng) -> String {
     let row = |id: usize| {
         let mut row = json!({"id": id, "g": id % GROUPS, "ts": format!("2026-01-01T00:00:{id:02}Z")});
         // Half of the groups are tame, so that their sums do not overflow.
-        let edge_share = if id % 2 == 0 { 0.0 } else { 0.6 };
+        let edge_share = if id.is_multiple_of(2) { 0.0 } else { 0.6 };
         for column in COLUMNS {
             let values = if random.random_bool(edge_share) { column.edges } else { column.ordinary };
             row[column.name] =

@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Query,
-    TrimWhereField, Value, ValueWithSpan, VisitMut, VisitorMut,
+    TrimWhereField, Value, VisitMut, VisitorMut,
 };
 use weir_plan::{Place, PlanError, folded};
 
 use super::queries::{Views, relation_name};
-use super::spelling::{expression, literal, spelled_type};
+use super::spelling::{expression, keep_strings, spelled_type};
 use super::{Argument, Udf, check_name};
 use crate::route::INNER;
 
@@ -32,6 +32,7 @@ impl Views<'_> {
         part: &mut impl VisitMut,
         is_row: Option<&Expr>,
     ) -> Result<(), PlanError> {
+        keep_strings(part);
         part.visit(&mut Respeller { views: self, is_row, is_unnesting: false })
             .break_value()
             .map_or(Ok(()), Err)
@@ -43,15 +44,6 @@ impl VisitorMut for Respeller<'_, '_> {
 
     fn pre_visit_query(&mut self, _query: &mut Query) -> ControlFlow<PlanError> {
         ControlFlow::Break(PlanError::new(self.views.place, "on Arroyo, a subquery belongs in FROM"))
-    }
-
-    /// sqlparser's printer takes a quote after a quote or a backslash to be escaped already,
-    /// which would let a setting's value close its string.
-    fn post_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<PlanError> {
-        if let Value::SingleQuotedString(text) = &value.value {
-            value.value = Value::Placeholder(literal(text));
-        }
-        ControlFlow::Continue(())
     }
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<PlanError> {

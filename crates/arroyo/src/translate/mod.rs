@@ -1,6 +1,7 @@
 //! A pipeline's SQL as Arroyo is to run it. Does no I/O.
 
 mod distinct;
+mod exact;
 mod expressions;
 mod keep_alive;
 mod queries;
@@ -11,8 +12,9 @@ use std::path::PathBuf;
 
 use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{Ident, Query};
-use weir_plan::{Pipeline, Place, PlanError, Settings, Written, folded, statements};
+use weir_plan::{Functions, Pipeline, Place, PlanError, Settings, Typer, Written, folded, statements};
 
+use self::exact::Exact;
 use self::queries::Views;
 use self::spelling::{identifier, sql_type};
 pub(crate) use self::tables::{Secrets, Target};
@@ -68,6 +70,7 @@ impl Translation {
         pipeline: &Pipeline,
         route: Route,
         udfs: &[Udf],
+        functions: &Functions,
     ) -> Result<Self, PlanError> {
         distinct::check(pipeline)?;
         for column in route.inputs.iter().flat_map(|input| &input.source.table.columns) {
@@ -81,17 +84,19 @@ impl Translation {
         for (index, input) in route.inputs.iter().enumerate() {
             views.add_source(&input.source.table, tables::beating_source(index));
         }
+        let typer = Typer::new(sql, settings, functions)?;
         for statement in statements(sql, settings)? {
             match statement {
                 Written::Table { name } => check_name(&folded(&name), name.span.start.into())?,
-                Written::View { name, columns, query } => {
+                Written::View { name, columns, mut query } => {
                     check_name(&folded(&name), name.span.start.into())?;
                     views.place = name.span.start.into();
-                    views.declare(folded(&name), *query, columns.iter().map(folded).collect());
+                    let respelled = Exact::new(&typer, views.place).view(&mut query).map(|()| *query);
+                    views.declare(folded(&name), respelled, columns.iter().map(folded).collect());
                 }
                 Written::Insert { table, columns, query } => {
                     views.place = table.span.start.into();
-                    inserts.push(insert(&mut views, &route, &table, &columns, *query)?);
+                    inserts.push(insert(&mut views, &typer, &route, &table, &columns, *query)?);
                 }
             }
         }
@@ -108,10 +113,11 @@ impl Translation {
 
 fn insert(
     views: &mut Views,
+    typer: &Typer,
     route: &Route,
     table: &Ident,
     listed: &[Ident],
-    query: Query,
+    mut query: Query,
 ) -> Result<Insert, PlanError> {
     let place = views.place;
     let Some(output) = route.outputs.iter().position(|output| output.table.name == folded(table)) else {
@@ -122,12 +128,15 @@ fn insert(
         [] => table.columns.iter().map(|column| column.name.clone()).collect(),
         listed => listed.iter().map(folded).collect(),
     };
+    let column = |name: &String| table.columns.iter().find(|column| column.name == *name);
+    let types = columns.iter().filter_map(column).map(|column| column.data_type.clone());
+    Exact::new(typer, place).insert(&mut query, &Vec::from_iter(types))?;
     let (result, view) = (views.fresh_name("result"), views.fresh_name("rows"));
     let given = views.define(&result, query, &[])?;
     let mut items = Vec::new();
     for (given, name) in given.iter().zip(&columns) {
-        let (given, column) = (identifier(given), table.columns.iter().find(|column| column.name == *name));
-        let value = match column {
+        let given = identifier(given);
+        let value = match column(name) {
             Some(column) if travels_as_text(&column.data_type) => {
                 format!("CAST(CAST({given} AS {}) AS TEXT)", sql_type(column)?)
             }

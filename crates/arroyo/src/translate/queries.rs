@@ -28,10 +28,17 @@ pub(super) struct Views<'a> {
     pub place: Place,
     pub(super) relations: BTreeMap<String, Relation>,
     /// Views are translated when first read, so one that feeds no sink is left out.
-    unread: BTreeMap<String, (Query, Vec<String>, Place)>,
+    unread: BTreeMap<String, Unread>,
     /// The `WITH` queries in scope, innermost last, and their views.
     scope: Vec<(String, String)>,
     names_given: usize,
+}
+
+struct Unread {
+    /// What Arroyo cannot compute matters only once the view is read.
+    query: Result<Query, PlanError>,
+    columns: Vec<String>,
+    place: Place,
 }
 
 pub(super) struct Relation {
@@ -76,8 +83,8 @@ impl<'a> Views<'a> {
         self.relations.insert(table.name.clone(), source);
     }
 
-    pub fn declare(&mut self, name: String, query: Query, columns: Vec<String>) {
-        self.unread.insert(name, (query, columns, self.place));
+    pub fn declare(&mut self, name: String, query: Result<Query, PlanError>, columns: Vec<String>) {
+        self.unread.insert(name, Unread { query, columns, place: self.place });
     }
 
     pub fn fresh_name(&mut self, kind: &str) -> String {
@@ -222,9 +229,9 @@ impl<'a> Views<'a> {
     }
 
     fn shape_of(&mut self, name: &str) -> Result<Shape, PlanError> {
-        if let Some((query, columns, place)) = self.unread.remove(name) {
+        if let Some(Unread { query, columns, place }) = self.unread.remove(name) {
             let reader = (std::mem::replace(&mut self.place, place), std::mem::take(&mut self.scope));
-            self.define(name, query, &columns)?;
+            self.define(name, query?, &columns)?;
             (self.place, self.scope) = reader;
         }
         let shape = self.relations.get(name).map(|relation| relation.shape.clone());

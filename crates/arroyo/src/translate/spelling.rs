@@ -1,12 +1,18 @@
 //! Names, strings and types in Arroyo's dialect.
 
+use std::ops::ControlFlow;
+
 use datafusion::arrow::datatypes::DataType;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Value, ValueWithSpan, VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Location, TokenWithSpan, Tokenizer};
 use weir_plan::{Column, Place, PlanError, type_name};
 
 use crate::route::{INNER, is_nested_array};
+
+/// Arroyo's own parser stops there.
+const MAX_NESTING: usize = 50;
 
 pub(super) fn identifier(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -18,6 +24,23 @@ pub(super) fn quoted(name: &str) -> Ident {
 
 pub(super) fn literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
+}
+
+/// sqlparser's printer takes a quote after a quote or a backslash to be escaped already, which
+/// would let a setting's value close its string.
+pub(super) fn keep_strings(sql: &mut impl VisitMut) {
+    struct Quoter;
+    impl VisitorMut for Quoter {
+        type Break = ();
+
+        fn post_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<()> {
+            if let Value::SingleQuotedString(text) = &value.value {
+                value.value = Value::Placeholder(literal(text));
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let _ = sql.visit(&mut Quoter);
 }
 
 pub(super) fn sql_type(column: &Column) -> Result<String, PlanError> {
@@ -40,9 +63,6 @@ pub(super) fn source_type(column: &Column) -> Result<String, PlanError> {
 
 pub(super) fn spelled_type(data_type: &DataType) -> Option<String> {
     Some(match data_type {
-        DataType::UInt8 => "TINYINT UNSIGNED".to_owned(),
-        DataType::UInt16 => "SMALLINT UNSIGNED".to_owned(),
-        DataType::Decimal128(precision, scale) => format!("DECIMAL({precision}, {scale})"),
         DataType::List(_) if is_nested_array(data_type) => return None,
         DataType::List(item) => format!("{}[]", spelled_type(item.data_type())?),
         DataType::Struct(fields) => {
@@ -54,12 +74,12 @@ pub(super) fn spelled_type(data_type: &DataType) -> Option<String> {
             format!("STRUCT<{}>", fields.collect::<Option<Vec<_>>>()?.join(", "))
         }
         DataType::Boolean | DataType::Utf8 | DataType::Timestamp(..) => type_name(data_type),
-        number if number.is_integer() || number.is_floating() => type_name(number),
+        number if number.is_numeric() => type_name(number),
         _ => return None,
     })
 }
 
-/// For text of our own, in which every name is quoted.
+/// For text of our own, in which every name is quoted. All of it counts as standing at `place`.
 pub(super) fn expression(sql: &str, place: Place) -> Result<Expr, PlanError> {
     parse(sql, place, Parser::parse_expr)
 }
@@ -73,6 +93,15 @@ fn parse<T>(
     place: Place,
     read: fn(&mut Parser<'static>) -> Result<T, ParserError>,
 ) -> Result<T, PlanError> {
-    let parsed = Parser::new(&GenericDialect).try_with_sql(sql).and_then(|mut parser| read(&mut parser));
+    let at = Location::new(place.line, place.column);
+    let parsed =
+        Tokenizer::new(&GenericDialect, sql).tokenize().map_err(ParserError::from).and_then(|tokens| {
+            let placed = tokens.into_iter().map(|token| TokenWithSpan::at(token, at, at));
+            read(
+                &mut Parser::new(&GenericDialect)
+                    .with_recursion_limit(MAX_NESTING)
+                    .with_tokens_with_locations(placed.collect()),
+            )
+        });
     parsed.map_err(|error| PlanError::new(place, format!("cannot translate this for Arroyo: {error}")))
 }

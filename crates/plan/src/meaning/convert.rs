@@ -25,7 +25,7 @@ pub enum Fraction {
 }
 
 /// Whether Arrow's cast will not do.
-pub(super) fn is_delicate(from: &DataType, to: &DataType) -> bool {
+pub fn is_delicate(from: &DataType, to: &DataType) -> bool {
     match (from, to) {
         _ if from == to => false,
         (DataType::List(from), DataType::List(to)) => is_delicate(from.data_type(), to.data_type()),

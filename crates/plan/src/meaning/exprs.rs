@@ -20,7 +20,7 @@ use crate::types::TIMESTAMP;
 pub(crate) fn settle_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     let settled = expr.transform_up(|node| {
         let node = rule(node, schema)?;
-        if Operation::of(&node).is_some() {
+        if Operation::of(&node).is_some() || matches!(node, Expr::Unnest(_)) {
             return Ok(Transformed::yes(node));
         }
         let coerced = TypeCoercionRewriter::new(schema).f_up(node)?.data;

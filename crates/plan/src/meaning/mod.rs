@@ -28,7 +28,7 @@ use datafusion::logical_expr::AggregateUDF;
 
 pub use arithmetic::Operands;
 pub(crate) use columns::with_columns;
-pub use convert::{Fraction, convert};
+pub use convert::{Fraction, convert, is_delicate};
 pub use decimal::Digits;
 pub(crate) use exprs::settle_expr;
 pub use operation::Operation;
