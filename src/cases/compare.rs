@@ -120,11 +120,17 @@ fn agree(expected: &str, found: &str, data_type: &DataType) -> bool {
             _ if found.starts_with(['{', '[']) => {
                 json(&expected).is_some_and(|expected| Some(expected) == json(&found))
             }
-            number if number.is_numeric() && !number.is_integer() => expected
+            decimal if decimal.is_decimal() => without_padding(&expected) == without_padding(&found),
+            float if float.is_floating() => expected
                 .parse::<f64>()
                 .ok()
                 .zip(found.parse::<f64>().ok())
                 .is_some_and(|(expected, found)| (expected - found).abs() <= 1e-9 * found.abs()),
             _ => false,
         }
+}
+
+/// `1.50` is `1.5`, and `2.00` is `2`.
+fn without_padding(decimal: &str) -> &str {
+    if decimal.contains('.') { decimal.trim_end_matches('0').trim_end_matches('.') } else { decimal }
 }

@@ -5,7 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::record_batch::RecordBatch;
 use serde_json::Value;
 use weir_connectors::file::FileLookup;
 use weir_connectors::format::Format;
@@ -80,7 +82,7 @@ impl<'a> Run<'a> {
             idle_after: None,
         });
         let lookups = tables.lookups.iter().map(|spec| {
-            let lookup = FileLookup::load(&mut source(&spec.table.name, None), &spec.redis.key_column)?;
+            let lookup = FileLookup::load(&mut source(&spec.table.name, None), spec)?;
             anyhow::Ok(LookupInput { lookup: Box::new(lookup), decoder: spec.format.decoder(&spec.table) })
         });
         let mut outputs = Vec::from_iter(
@@ -107,12 +109,23 @@ impl<'a> Run<'a> {
     fn results(&self) -> Result<Results> {
         let mut results = Results::new();
         for (name, schema, collector) in &self.sinks {
-            let lines = Format::JSON.encode(&collector.take(schema)?)?.lines;
+            let lines = Format::JSON.encode(&with_decimals_as_text(&collector.take(schema)?)?)?.lines;
             let rows = serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?;
             results.insert((*name).to_owned(), Written { schema: Arc::clone(schema), rows });
         }
         Ok(results)
     }
+}
+
+/// A JSON number would be parsed as a double, and lose digits.
+fn with_decimals_as_text(rows: &RecordBatch) -> Result<RecordBatch> {
+    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let data_type = if field.data_type().is_decimal() { &DataType::Utf8 } else { field.data_type() };
+        fields.push(field.as_ref().clone().with_data_type(data_type.clone()));
+        columns.push(cast(column, data_type)?);
+    }
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
 }
 
 /// A wall clock that no test's dates are ahead of.

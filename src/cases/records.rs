@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
-use serde_json::{Map, Value};
-use weir_connectors::format::Format;
-use weir_plan::{TIMESTAMP, Table, suggestion};
+use weir_connectors::format::{Format, json};
+use weir_plan::{ColumnKind, TIMESTAMP, Table, suggestion};
 
 use super::parse::{self, Case, value_of};
 use crate::project::Planned;
@@ -21,8 +20,9 @@ pub type Records = BTreeMap<String, Vec<String>>;
 
 pub fn of(case: &Case, planned: &Planned) -> Result<Records> {
     let sources = planned.tables.sources.iter().map(|source| (&source.table, source.format));
-    let readable: Vec<(&Table, Format)> =
-        sources.chain(planned.tables.lookups.iter().map(|lookup| (&lookup.table, lookup.format))).collect();
+    // A lookup's record holds its key beside its value, whatever the format of the value.
+    let lookups = planned.tables.lookups.iter().map(|lookup| (&lookup.table, Format::JSON));
+    let readable: Vec<(&Table, Format)> = sources.chain(lookups).collect();
     let mut records = Records::new();
     for given in &case.given {
         let help = || {
@@ -51,25 +51,26 @@ pub fn of(case: &Case, planned: &Planned) -> Result<Records> {
 }
 
 fn record(given: &parse::Table, row: &[String], copy: u32, table: &Table, format: Format) -> Result<String> {
-    let mut fields = Map::new();
+    let mut fields = Vec::new();
     for (name, cell) in given.header.iter().zip(row).filter(|(name, _)| *name != COPIES) {
         let Some(column) = table.stored_columns().find(|column| column.name == *name) else {
             let help = suggestion(name, table.stored_columns().map(|column| column.name.as_str()))
                 .unwrap_or_default();
             bail!("`{}` has no column `{name}` that a record holds; {help}", table.name);
         };
-        let Some(text) = value_of(&cell.replace("{n}", &copy.to_string())) else { continue };
-        let value = match column.data_type {
-            _ if format == Format::RawString => return Ok(text),
-            _ if column.is_json => {
-                serde_json::from_str(&text).with_context(|| format!("`{name}` takes JSON"))?
+        let value = match value_of(&cell.replace("{n}", &copy.to_string())) {
+            None => "null".to_owned(),
+            Some(text) if format == Format::RawString && column.kind == ColumnKind::Payload => {
+                return Ok(text);
             }
-            TIMESTAMP => with_day(&text).into(),
-            _ => text.into(),
+            Some(text) if column.is_json && json::is_valid(&text) => text,
+            Some(_) if column.is_json => bail!("`{name}` takes JSON"),
+            Some(text) if column.data_type == TIMESTAMP => json::quote(&with_day(&text)),
+            Some(text) => json::quote(&text),
         };
-        fields.insert(name.clone(), value);
+        fields.push(format!("{}:{value}", json::quote(name)));
     }
-    Ok(Value::Object(fields).to_string())
+    Ok(if format == Format::RawString { String::new() } else { format!("{{{}}}", fields.join(",")) })
 }
 
 pub fn with_day(time: &str) -> String {

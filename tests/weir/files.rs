@@ -1,5 +1,11 @@
 //! Files as people bring them: each gives the clean file's rows, or a message with the cause.
 
+mod arrays;
+mod lookups;
+mod parquet_types;
+mod records;
+mod times;
+
 use std::io::Write;
 use std::sync::Arc;
 
@@ -58,7 +64,9 @@ fn every_way_to_save_the_trades_gives_the_same_candles() {
         });
     let utf16 =
         format!("\u{feff}{}", plain.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [(&str, Vec<u8>); 9] = [
+    let files: [(&str, Vec<u8>); 11] = [
+        ("array", gzip(&format!("{:#}", json!(parse_rows(&case("trades.jsonl")))))),
+        ("cased", csv(&format!("TS,{}", COLUMNS.join(",")), ",", |cell| cell).replace("\n2", "\nx,2").into()),
         ("plain", plain.clone().into()),
         ("excel", (excel + ";;;;;\n").replace('\n', "\r\n").into()),
         (
@@ -90,12 +98,12 @@ fn what_cannot_be_read_is_named_with_its_fix() {
             "no column `price`; it has ts, exchange, symbol, trade_id, cost",
         ),
         (plain.split_once('\n').unwrap().1.into(), "CSV with a header that names the columns"),
-        (plain.replacen("ts,", "ts,TS,", 1).into(), "`ts` twice"),
+        (plain.replacen("ts,", "Ts,TS,", 1).into(), "`ts` twice"),
         (plain.replacen("beta", "\"beta", 1).into(), "the quote opened near line 2 is not closed"),
         (plain.replace("2026-01-01T", "01/02/2026 ").into(), "the day or the month first"),
         (gzip(&plain)[..9000].to_vec(), "cannot read file"),
         (b"PK\x03\x04".into(), "save the sheet as CSV"),
-        (b"[\n {\"ts\": 1}\n]".into(), "jq -c '.[]'"),
+        (b"t\0s\0,\0".into(), "UTF-16 without a byte order mark"),
         (parquet()[..5000].to_vec(), "cannot read file"),
     ];
     for (bytes, cause) in files {
@@ -114,10 +122,26 @@ fn what_cannot_be_read_is_named_with_its_fix() {
 }
 
 #[test]
+fn a_dead_letter_has_its_line_despite_blank_lines_and_line_ends() {
+    let project = Project::new();
+    let text =
+        format!("{}\n\nsoon,a,X,1,1,1\n2026-01-01,\"a\nb\",X,1,1,1\n\nsoon,a,X,1,1,1\n", COLUMNS.join(","));
+    for text in [text.replace('\n', "\r\n"), text] {
+        project.write("file", text).fails(&format!("{RUN} file"));
+        assert_eq!(
+            Vec::from_iter(
+                project.rows("out/dead_letters.jsonl").iter().map(|letter| letter["line"].clone())
+            ),
+            [3, 7]
+        );
+    }
+}
+
+#[test]
 fn a_point_among_decimal_commas_is_not_read_as_a_fraction() {
     let project = Project::new();
     project.write("file", format!("{}\n2026-01-01;a;X;1;1.234;0,5\n", COLUMNS.join(";")));
-    assert_mentions(&project.fails(&format!("{RUN} file")), &["\"price\" is 1.234", "could group thousands"]);
+    assert_mentions(&project.fails(&format!("{RUN} file")), &["`price` is 1.234", "could group thousands"]);
 }
 
 #[test]

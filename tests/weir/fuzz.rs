@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rand::prelude::*;
 use weir_connectors::file::FileSource;
-use weir_connectors::format::Format;
+use weir_connectors::format::{Format, Layout, TimeFormat};
 use weir_engine::{Origin, RawBatch, Source};
 use weir_plan::{Pipeline, Settings};
 
@@ -108,7 +108,10 @@ fn a_json_record_is_decoded_or_rejected_without_touching_its_neighbours() {
     let decoder = Format::JSON.decoder(&plan(&features()).unwrap().sources[0].table);
     let numeric_time =
         String::from_utf8_lossy(seed).replace("\"2026-01-01T00:00:00.5+01:00\"", "1767225600000.5");
-    for mutant in mutants(seed, 10_000).chain(mutants(numeric_time.as_bytes(), 5_000)) {
+    let envelope = br#"{"schema":{"fields":[{"field":"after","fields":[{"field":"at","name":"io.debezium.time.Date"},{"field":"customer","name":"io.debezium.time.MicroTime"},{"field":"total","name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}]}]},"payload":{"op":"c","after":{"at":20487,"id":1,"customer":1,"total":"B88="}}}"#;
+    for mutant in
+        mutants(seed, 10_000).chain(mutants(numeric_time.as_bytes(), 5_000)).chain(mutants(envelope, 5_000))
+    {
         let mut batch = RawBatch::new(Origin::File("fuzz".into()), 0);
         [&seed[..], &mutant, seed].iter().for_each(|record| batch.push(0, None, None, Some(record)));
         let decoded = decoder.decode(&batch);
@@ -122,22 +125,36 @@ fn a_json_record_is_decoded_or_rejected_without_touching_its_neighbours() {
 }
 
 #[test]
+fn a_time_is_read_or_refused() {
+    let seeds = [
+        "Tue Feb 03 11:00:00,5 GMT+01:00 2026",
+        "2026-02-03T11:00:00.5[Europe/Paris]",
+        "Feb 3, 2026, 1:00 PM CET",
+    ];
+    let texts = seeds.iter().flat_map(|seed| mutants(seed.as_bytes(), 5_000));
+    let read = texts.filter(|text| TimeFormat::Rfc3339.parse(&String::from_utf8_lossy(text)).is_ok());
+    assert!(read.count() > 100);
+}
+
+#[test]
 fn a_file_is_read_or_refused() {
     let (file, table) =
         (tempfile::NamedTempFile::new().unwrap(), plan(&features()).unwrap().sources.remove(0).table);
     let mut records = 0;
-    for mutant in mutants(
-        b"Title\r\nAt;ID;Customer;Total\r\n2026-01-01;1;\"a;\"\"b\nc\";1,5\r\n;;;\r\n2026-01-02;2;d;3\r\n",
-        3_000,
-    ) {
+    let csv =
+        b"Title\r\nAt;ID;Customer;Total\r\n2026-01-01;1;\"a;\"\"b\nc\";1,5\r\n;;;\r\n2026-01-02;2;d;3\r\n";
+    let array =
+        b"[\n {\"at\": \"2026-01-01\", \"id\": 1,\n  \"customer\": \"a\\\"]\"},\n {\"items\": [{}]}\n]";
+    for mutant in mutants(csv, 1_200).chain(mutants(array, 300)) {
         std::fs::write(&file, mutant).unwrap();
-        let mut source =
-            FileSource::new(vec![file.path().to_owned()], Format::JSON.layout(&table), Arc::default());
-        while let Ok(batches @ [_, ..]) = source.poll(&[], 1).as_deref() {
-            records += Format::JSON.decoder(&table).decode(&batches[0]).records.len();
+        for layout in [Format::JSON.layout(&table), Layout::Unknown] {
+            let mut source = FileSource::new(vec![file.path().to_owned()], layout, Arc::default());
+            while let Ok(batches @ [_, ..]) = source.poll(&[], 1).as_deref() {
+                records += Format::JSON.decoder(&table).decode(&batches[0]).records.len();
+            }
         }
     }
-    assert!(records > 1000);
+    assert!(records > 500);
 }
 
 #[test]

@@ -4,9 +4,7 @@ use std::io::{self, Read};
 
 use weir_engine::{MAX_RECORD_BYTES, Payload, Record};
 
-use super::open::{Block, Blocks, Reader};
-
-const BLOCK_BYTES: usize = 512 << 10;
+use super::block::{BLOCK_BYTES, Block, Blocks, Reader};
 
 pub(super) struct Lines {
     reader: Reader,

@@ -1,6 +1,10 @@
 //! Files as sources and sinks.
 
+mod block;
+mod cell_number;
 mod delimited;
+mod documents;
+mod header_row;
 mod lines;
 mod lookup;
 mod open;
@@ -10,7 +14,7 @@ mod sink;
 mod source;
 
 pub use lookup::FileLookup;
-pub use open::Layout;
+pub use parquet::stored_types;
 pub use paths::expand;
 pub use sink::FileSink;
 pub use source::FileSource;

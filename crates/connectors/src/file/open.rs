@@ -1,4 +1,4 @@
-//! Finds out what a file holds from its first bytes, whatever it is called.
+//! Finds out what a file holds from its first bytes.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read};
@@ -8,36 +8,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
-use weir_engine::Record;
-use weir_plan::Column;
 
+use super::block::{Blocks, Reader};
 use super::delimited::Delimited;
+use super::documents::{self, Documents};
+use super::header_row::HeaderRow;
 use super::lines::Lines;
 use super::parquet::ParquetRows;
-
-pub(super) type Reader = Box<dyn Read + Send>;
+use crate::format::{Layout, has_registry_header};
 
 /// A header is looked for within this much text.
 const HEAD_BYTES: usize = 256 << 10;
-
-/// What the table that reads the file expects of a record.
-#[derive(Clone)]
-pub enum Layout {
-    /// Any line.
-    Lines,
-    /// An object with these fields.
-    Fields(Vec<Column>),
-    /// An object with whichever fields the file has, or a line if it seems to have none.
-    Unknown,
-}
-
-/// Some records, and the bytes that they point into.
-pub(super) type Block = (Vec<u8>, Vec<Record>);
-
-pub(super) trait Blocks: Send {
-    /// None at the end.
-    fn next_block(&mut self) -> io::Result<Option<Block>>;
-}
+/// JSON lines may start with a few lines of something else.
+const MAX_FOREIGN_LINES: usize = 20;
 
 pub(super) fn open(path: &Path, layout: &Layout, bytes_read: &Arc<AtomicU64>) -> io::Result<Box<dyn Blocks>> {
     let file: Reader = if path == "-" { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
@@ -51,37 +34,49 @@ pub(super) fn open(path: &Path, layout: &Layout, bytes_read: &Arc<AtomicU64>) ->
         _ => file,
     };
     let text = Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain));
-    // JSON lines show in the first line, and a pipe must not have to fill up before they flow.
-    let is_enough = |head: &[u8]| {
-        let flows = matches!(layout, Layout::Lines) || head.starts_with(b"{\"");
-        head.len() >= HEAD_BYTES || flows && head.contains(&b'\n')
-    };
-    let (head, text) = peek(text, is_enough)?;
+    let (head, text) = peek(text, |head| head.len() >= HEAD_BYTES || shows_lines(head, layout))?;
     if let Some(problem) = unreadable_container(&head) {
         return Err(io::Error::other(problem));
+    } else if documents::suits(&head, head.len() >= HEAD_BYTES, matches!(layout, Layout::Lines)) {
+        return Ok(Box::new(Documents::new(text)));
     }
-    let columns = match layout {
-        Layout::Fields(columns) => &columns[..],
-        Layout::Unknown if head.starts_with(b"{") || Delimited::suits(&head) => &[],
-        Layout::Unknown | Layout::Lines => return Ok(Box::new(Lines::new(text))),
-    };
-    let lines = || head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
-    let is_array = head
-        .trim_ascii_start()
-        .strip_prefix(b"[")
-        .is_some_and(|rest| rest.trim_ascii_start().starts_with(b"{"));
-    match lines().next() {
-        _ if is_array => Err(io::Error::other(
-            "it is one JSON array, and Weir reads an object per line; convert it with jq -c '.[]'",
-        )),
-        Some(b"{") => Err(io::Error::other(
-            "its JSON objects span lines, and Weir reads one per line; convert it with jq -c .",
-        )),
-        Some(_) if !lines().take(20).any(|line| line.starts_with(b"{")) => {
-            Ok(Box::new(Delimited::open(&head, text, columns)?))
+    let header = match layout {
+        Layout::Lines => None,
+        _ if holds_json_lines(&head) => None,
+        Layout::Fields(columns) | Layout::FieldsAndOthers(columns) => {
+            Some(HeaderRow::naming(&head, columns)?)
         }
-        _ => Ok(Box::new(Lines::new(text))),
+        Layout::Unknown => HeaderRow::guess(&head, is_named_like_csv(path))?,
+    };
+    Ok(match header {
+        Some(header) => Box::new(Delimited::open(&head, text, header, layout)?),
+        None => Box::new(Lines::new(text)),
+    })
+}
+
+/// Whether the first line settles it, since a pipe must not have to fill up before its lines flow.
+fn shows_lines(head: &[u8], layout: &Layout) -> bool {
+    let Some(end) = memchr::memchr(b'\n', head) else { return false };
+    match head[..end].trim_ascii() {
+        [b'{', .., b'}'] => true,
+        [] | [b'{', ..] | [b'['] | [b'[', .., b']'] | [b'[', b'{' | b' ', ..] => false,
+        _ => matches!(layout, Layout::Lines),
     }
+}
+
+/// True of a file without any text, too.
+fn holds_json_lines(head: &[u8]) -> bool {
+    let lines = head.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    // A row of CSV may start with a GUID in braces.
+    let is_json = |line: &[u8]| matches!(line, [b'{'] | [b'{', b'"' | b'\'' | b' ' | b'}', ..]);
+    head.trim_ascii().first().is_none_or(|&first| first == b'{')
+        || lines.take(MAX_FOREIGN_LINES).any(|line| is_json(line) || has_registry_header(line))
+}
+
+/// Nothing but its name tells a file of one column from plain lines.
+fn is_named_like_csv(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.split('.').skip(1).any(|extension| matches!(extension, "csv" | "tsv"))
 }
 
 fn unreadable_container(head: &[u8]) -> Option<&'static str> {
@@ -96,6 +91,9 @@ fn unreadable_container(head: &[u8]) -> Option<&'static str> {
             "Weir unpacks gzip and zstd only; unpack it first, or pipe it in with --input TABLE=-"
         }
         [b'O', b'b', b'j', 1, ..] => "it is an Avro container file; convert it to JSON lines or Parquet",
+        [1..=255, 0, 1..=255, 0, 1..=255, 0, ..] | [0, 1..=255, 0, 1..=255, 0, 1..=255, ..] => {
+            "it is UTF-16 without a byte order mark; save it as UTF-8"
+        }
         _ if head.get(257..262) == Some(b"ustar") => "it is a tar archive; unpack it first",
         _ => return None,
     })

@@ -31,6 +31,10 @@ impl FileSink {
         Ok(Self(Arc::new(Draft { path: path.to_owned(), draft, format, file: Mutex::new(file) })))
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0.path
+    }
+
     /// Gives the file its name, replacing any earlier one.
     pub fn publish(&self) -> Result<(), Fault> {
         fs::rename(&self.0.draft, &self.0.path).map_err(|error| unwritable(&self.0.path, &error))

@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicU64;
 
 use weir_engine::{Bookmark, Fault, Origin, PartitionEnd, RawBatch, Source, Span};
 
-use super::open::{Blocks, Layout, open};
+use super::block::Blocks;
+use super::open::open;
+use crate::format::Layout;
 
 pub struct FileSource {
     waiting: VecDeque<PathBuf>,

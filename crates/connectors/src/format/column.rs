@@ -1,4 +1,4 @@
-//! A column being filled from JSON values, which can take back a half-read row.
+//! Columns being filled from JSON values, which can take back a half-read row.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -14,7 +14,8 @@ use datafusion::arrow::datatypes::{DataType, Decimal128Type};
 use datafusion::arrow::error::ArrowError;
 use weir_plan::type_name;
 
-use super::json::{self, Object};
+use super::fields::Fields;
+use super::json;
 use super::time::TimeFormat;
 
 pub(super) struct Column {
@@ -34,6 +35,61 @@ enum Values {
     Text(Vec<i32>, String),
     List(Vec<i32>, Box<Column>),
     Struct(Object),
+}
+
+/// The columns of a table, or the fields of a struct.
+#[derive(Default)]
+pub(super) struct Object {
+    names: Vec<String>,
+    fields: Vec<Field>,
+}
+
+pub(super) struct Field {
+    pub nullable: bool,
+    /// Takes any value as it was written.
+    pub is_json: bool,
+    pub column: Column,
+}
+
+impl Object {
+    pub fn add(&mut self, name: &str, field: Field) {
+        self.names.push(name.to_owned());
+        self.fields.push(field);
+    }
+
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// Appends a row. After an error the columns are uneven until truncated.
+    pub fn push(&mut self, found: &Fields) -> Result<(), String> {
+        for (position, (name, field)) in self.names.iter().zip(&mut self.fields).enumerate() {
+            let raw = found.get(position, name)?.unwrap_or("null");
+            let pushed = if field.is_json && raw != "null" {
+                field.column.push_text(raw).map(|()| true)
+            } else {
+                field.column.push(raw)
+            };
+            let is_present =
+                pushed.map_err(|problem| format!("`{name}` is {}, which {problem}", json::excerpt(raw)))?;
+            if !is_present && !field.nullable {
+                return Err(format!("the required field `{name}` is missing or empty"));
+            }
+        }
+        Ok(())
+    }
+
+    fn push_nulls(&mut self) {
+        self.fields.iter_mut().for_each(|field| field.column.push_null());
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.fields.iter_mut().for_each(|field| field.column.truncate(rows));
+    }
+
+    pub fn finish(self) -> Result<Vec<ArrayRef>, ArrowError> {
+        self.fields.into_iter().map(|field| field.column.finish()).collect()
+    }
 }
 
 pub(super) fn is_readable(data_type: &DataType) -> bool {
@@ -63,9 +119,12 @@ impl Column {
                 Values::List(offsets(), Box::new(Self::new(item.data_type(), time_format, rows)))
             }
             DataType::Struct(fields) => {
-                let fields =
-                    fields.iter().map(|field| (field.name().as_str(), field.data_type(), true, false));
-                Values::Struct(Object::new(fields, time_format, rows))
+                let mut object = Object::default();
+                for field in fields {
+                    let column = Self::new(field.data_type(), time_format, rows);
+                    object.add(field.name(), Field { nullable: true, is_json: false, column });
+                }
+                Values::Struct(object)
             }
             signed if signed.is_signed_integer() => {
                 Values::Integer(Vec::with_capacity(rows), -1 << (bits - 1), (1 << (bits - 1)) - 1)
@@ -109,7 +168,7 @@ impl Column {
             Values::Integer(values, lowest, highest) => integer(text)
                 .filter(|value| (*lowest..=*highest).contains(value))
                 .map(|value| values.push(value as i64)),
-            Values::Float(values) => text.parse().ok().map(|value| values.push(value)),
+            Values::Float(values) => float(text, &self.data_type).map(|value| values.push(value)),
             Values::Decimal(values, precision, scale) => {
                 decimal(text, *precision, *scale).map(|value| values.push(value))
             }
@@ -127,7 +186,9 @@ impl Column {
                 Some(())
             }
             Values::Struct(object) => {
-                object.push(text, &mut Vec::new()).map_err(|problem| format!("is unreadable: {problem}"))?;
+                let mut found = Fields::default();
+                let pushed = found.find(text, object.names()).and_then(|()| object.push(&found));
+                pushed.map_err(|problem| format!("is unreadable: {problem}"))?;
                 Some(())
             }
         };
@@ -210,7 +271,23 @@ impl Column {
 
 fn boolean(text: &str) -> Option<bool> {
     let is = |words: [&str; 2]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
-    if is(["true", "1"]) { Some(true) } else { is(["false", "0"]).then_some(false) }
+    if is(["true", "1"]) {
+        Some(true)
+    } else if is(["false", "0"]) || is(["f", "no"]) {
+        Some(false)
+    } else {
+        is(["t", "yes"]).then_some(true)
+    }
+}
+
+/// Takes `NaN` and `Infinity`, but does not make infinity of a number that is too large.
+fn float(text: &str, data_type: &DataType) -> Option<f64> {
+    let value: f64 = text.parse().ok()?;
+    let is_finite = match data_type {
+        DataType::Float32 => (value as f32).is_finite(),
+        _ => value.is_finite(),
+    };
+    (is_finite || !text.contains(|c: char| c.is_ascii_digit())).then_some(value)
 }
 
 /// Takes `12.0` and `1.2e1` too, but cuts off no fraction.

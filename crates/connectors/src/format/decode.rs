@@ -12,9 +12,10 @@ use serde::de::IgnoredAny;
 use weir_engine::{Decoded, Decoder, Origin, RawBatch};
 use weir_plan::{ColumnKind, PlanError, TIMESTAMP, Table, suggestion, type_name};
 
-use super::column::Column;
-use super::json::Object;
-use super::{Format, TimeFormat};
+use super::column::{Column, Field, Object};
+use super::fields::Fields;
+use super::header::record_text;
+use super::{Format, TimeFormat, envelope, json, stray};
 
 const METADATA: &[(&str, &[DataType])] = &[
     ("offset_id", &[DataType::Int64]),
@@ -36,6 +37,15 @@ pub(super) fn check_metadata(key: &str, column: &weir_plan::Column) -> Result<()
     }
 }
 
+/// Whether a file holds the column as a field. It has nowhere else to keep a key or a timestamp.
+pub(super) fn is_field_of_file(column: &weir_plan::Column) -> bool {
+    match &column.kind {
+        ColumnKind::Payload => true,
+        ColumnKind::Metadata(key) => key == "key" || key == "timestamp",
+        ColumnKind::Generated(_) => false,
+    }
+}
+
 pub(super) struct TableDecoder {
     format: Format,
     columns: Vec<weir_plan::Column>,
@@ -46,33 +56,70 @@ impl TableDecoder {
         Self { format, columns: table.stored_columns().cloned().collect() }
     }
 
-    fn payload_columns(&self, batch: &RawBatch, decoded: &mut Decoded) -> Result<Vec<ArrayRef>, ArrowError> {
-        let rows = batch.records.len();
-        match self.format {
-            Format::RawString => {
-                let mut lines = Column::new(&DataType::Utf8, TimeFormat::Rfc3339, rows);
-                lines.reserve_text(batch.bytes.len());
-                let is_json =
-                    self.columns.iter().any(|column| column.is_json && column.kind == ColumnKind::Payload);
-                each_text(batch, decoded, |text, _| {
-                    match is_json.then(|| serde_json::from_str::<IgnoredAny>(text)) {
-                        Some(Err(error)) => Err(format!("the JSON is invalid: {error}")),
-                        _ => lines.push_text(text),
-                    }
-                });
-                Ok(vec![lines.finish()?])
-            }
-            Format::Json(time_format) => {
-                let fields = self.columns.iter().filter(|column| column.kind == ColumnKind::Payload);
-                let fields = fields
-                    .map(|column| (column.name.as_str(), &column.data_type, column.nullable, column.is_json));
-                let (mut object, mut found) = (Object::new(fields, time_format, rows), Vec::new());
-                each_text(batch, decoded, |text, row| {
-                    object.push(text, &mut found).inspect_err(|_| object.truncate(row))
-                });
-                object.finish()
-            }
+    fn is_in_payload(&self, column: &weir_plan::Column, origin: &Origin) -> bool {
+        match (self.format, origin) {
+            (Format::Json(_), Origin::File(_)) => is_field_of_file(column),
+            _ => column.kind == ColumnKind::Payload,
         }
+    }
+
+    fn whole_records(&self, batch: &RawBatch, decoded: &mut Decoded) -> Result<ArrayRef, ArrowError> {
+        let mut lines = Column::new(&DataType::Utf8, TimeFormat::Rfc3339, batch.records.len());
+        lines.reserve_text(batch.bytes.len());
+        let is_json = self.columns.iter().any(|column| column.is_json && column.kind == ColumnKind::Payload);
+        each_text(batch, decoded, |text, _| {
+            if is_json && let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
+                return Err(format!("the JSON is invalid: {error}"));
+            }
+            lines.push_text(text)
+        });
+        lines.finish()
+    }
+
+    fn fields(
+        &self,
+        batch: &RawBatch,
+        time_format: TimeFormat,
+        decoded: &mut Decoded,
+    ) -> Result<Vec<ArrayRef>, ArrowError> {
+        let mut object = Object::default();
+        for declared in self.columns.iter().filter(|column| self.is_in_payload(column, &batch.origin)) {
+            let column = Column::new(&declared.data_type, time_format, batch.records.len());
+            object.add(
+                &declared.name,
+                Field { nullable: declared.nullable, is_json: declared.is_json, column },
+            );
+        }
+        let mut found = Fields::default();
+        each_text(batch, decoded, |text, row| {
+            found.find(text, object.names())?;
+            self.push_row(&mut object, text, &found).inspect_err(|_| object.truncate(row))
+        });
+        object.finish()
+    }
+
+    /// `found` is what `text` holds.
+    fn push_row(&self, object: &mut Object, text: &str, found: &Fields) -> Result<(), String> {
+        if found.may_be_wrapped()
+            && let Some(contents) = envelope::open(&json::members(text).unwrap_or_default())?
+        {
+            let mut inner = Fields::default();
+            inner.find(&contents, object.names())?;
+            // A column may be one of the envelope's own fields, such as Debezium's `ts_ms`.
+            inner.fall_back_on(found);
+            return self.push_row(object, &contents, &inner);
+        }
+        if found.is_empty()
+            && let Some(problem) = stray::problem(text, object.names(), self.needs_a_field())
+        {
+            return Err(problem);
+        }
+        object.push(found)
+    }
+
+    /// Whether a record without any of the columns says nothing. One optional field may well be absent.
+    fn needs_a_field(&self) -> bool {
+        self.columns.len() > 1 && self.columns.iter().all(|column| column.kind == ColumnKind::Payload)
     }
 
     fn try_decode(&self, batch: &RawBatch) -> Result<Decoded, ArrowError> {
@@ -81,9 +128,14 @@ impl TableDecoder {
             records: Vec::with_capacity(batch.records.len()),
             rejected: Vec::new(),
         };
-        decoded.columns = self.payload_columns(batch, &mut decoded)?;
+        decoded.columns = match self.format {
+            Format::RawString => vec![self.whole_records(batch, &mut decoded)?],
+            Format::Json(time_format) => self.fields(batch, time_format, &mut decoded)?,
+        };
         for (position, column) in self.columns.iter().enumerate() {
-            if let ColumnKind::Metadata(key) = &column.kind {
+            if let ColumnKind::Metadata(key) = &column.kind
+                && !self.is_in_payload(column, &batch.origin)
+            {
                 decoded
                     .columns
                     .insert(position, cast(&metadata(key, batch, &decoded.records), &column.data_type)?);
@@ -110,10 +162,7 @@ fn each_text<'a>(
     mut push: impl FnMut(&'a str, usize) -> Result<(), String>,
 ) {
     for (record, bytes) in batch.payloads() {
-        let text = simdutf8::compat::from_utf8(bytes)
-            .map_err(|error| format!("the record is not valid UTF-8 at byte {}", error.valid_up_to()));
-        match text.and_then(|text| push(text.strip_prefix('\u{feff}').unwrap_or(text), decoded.records.len()))
-        {
+        match record_text(bytes).and_then(|text| push(text, decoded.records.len())) {
             Ok(()) => decoded.records.push(record as i64),
             Err(reason) => decoded.rejected.push((record, reason)),
         }

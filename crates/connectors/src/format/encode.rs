@@ -1,10 +1,16 @@
 //! Rows to records.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use datafusion::arrow::array::{Array, AsArray, StringArray, StructArray, TimestampNanosecondArray};
-use datafusion::arrow::datatypes::{Field, FieldRef, TimestampNanosecondType};
+use chrono::{DateTime, Utc};
+use datafusion::arrow::array::{Array, AsArray, StringArray, StructArray};
+use datafusion::arrow::buffer::ScalarBuffer;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{
+    DataType, Field, FieldRef, Float64Type, TimeUnit, TimestampMicrosecondType, TimestampMillisecondType,
+    TimestampNanosecondType, TimestampSecondType,
+};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::json::writer::{
     Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder,
@@ -15,7 +21,8 @@ use serde_json::value::RawValue;
 use weir_engine::Fault;
 use weir_plan::JSON_MARK;
 
-use super::time::time_text;
+use super::json::quote;
+use super::time::{rfc3339, time_at};
 use super::{Format, TimeFormat};
 
 /// One record per row, each followed by a newline.
@@ -52,14 +59,25 @@ impl Format {
                 out.extend(cell_text(rows.column(0), row).unwrap_or_default().bytes())
             }));
         };
-        let options =
-            EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(time_format));
         let object = StructArray::from(rows.clone());
         let field = Arc::new(Field::new("", object.data_type().clone(), false));
-        let mut encoder = make_encoder(&field, &object, &options)
-            .map_err(|error| Fault::Permanent(format!("cannot write JSON: {error}")))?;
-        Ok(Encoded::new(rows.num_rows(), |row, out| encoder.encode(row, out)))
+        encode_json(&field, &object, time_format)
     }
+}
+
+/// Each value of a column as JSON.
+pub fn json_cells(field: &FieldRef, column: &dyn Array) -> Result<Encoded, Fault> {
+    encode_json(field, column, TimeFormat::Rfc3339)
+}
+
+fn encode_json(field: &FieldRef, array: &dyn Array, time_format: TimeFormat) -> Result<Encoded, Fault> {
+    let options =
+        EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(time_format));
+    let mut encoder = make_encoder(field, array, &options)
+        .map_err(|error| Fault::Permanent(format!("cannot write JSON: {error}")))?;
+    Ok(Encoded::new(array.len(), |row, out| {
+        if encoder.is_null(row) { out.extend(b"null") } else { encoder.encode(row, out) }
+    }))
 }
 
 /// A value as it appears in a key or a table. None for null.
@@ -68,8 +86,8 @@ pub fn cell_text(column: &dyn Array, row: usize) -> Option<String> {
         None
     } else if let Some(texts) = column.as_string_opt::<i32>() {
         Some(texts.value(row).to_owned())
-    } else if let Some(times) = column.as_primitive_opt::<TimestampNanosecondType>() {
-        Some(time_text(times.value(row)))
+    } else if let Some(time) = Times::of(column).and_then(|times| times.at(row)) {
+        Some(rfc3339(time))
     } else {
         array_value_to_string(column, row).ok()
     }
@@ -82,11 +100,39 @@ impl EncoderFactory for TimeFormat {
         array: &'a dyn Array,
         _options: &'a EncoderOptions,
     ) -> Result<Option<NullableEncoder<'a>>, ArrowError> {
-        if let Some(texts) = array.as_string_opt().filter(|_| field.metadata().contains_key(JSON_MARK)) {
-            return Ok(Some(NullableEncoder::new(Box::new(JsonEncoder(texts)), array.nulls().cloned())));
+        static ARROWS_OWN: LazyLock<EncoderOptions> = LazyLock::new(EncoderOptions::default);
+        let encoder: Box<dyn Encoder + 'a> = if let Some(times) = Times::of(array) {
+            Box::new(TimeEncoder { format: *self, times, last: None, text: Vec::new() })
+        } else if let Some(texts) = array.as_string_opt().filter(|_| field.metadata().contains_key(JSON_MARK))
+        {
+            Box::new(JsonEncoder(texts))
+        } else if array.data_type().is_floating() {
+            let values = cast(array, &DataType::Float64)?.as_primitive::<Float64Type>().values().clone();
+            if values.iter().all(|value| value.is_finite()) {
+                return Ok(None);
+            }
+            Box::new(FloatEncoder { values, finite: make_encoder(field, array, &ARROWS_OWN)? })
+        } else {
+            return Ok(None);
+        };
+        Ok(Some(NullableEncoder::new(encoder, array.nulls().cloned())))
+    }
+}
+
+/// JSON has no number for NaN or infinity, and null would say that there is no value.
+struct FloatEncoder<'a> {
+    values: ScalarBuffer<f64>,
+    finite: NullableEncoder<'a>,
+}
+
+impl Encoder for FloatEncoder<'_> {
+    fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        match self.values[row] {
+            value if value.is_finite() => self.finite.encode(row, out),
+            f64::INFINITY => out.extend(b"\"Infinity\""),
+            f64::NEG_INFINITY => out.extend(b"\"-Infinity\""),
+            _ => out.extend(b"\"NaN\""),
         }
-        let encoder = |times| Box::new(TimeEncoder { format: *self, times, last: None, text: Vec::new() });
-        Ok(array.as_primitive_opt().map(|times| NullableEncoder::new(encoder(times), array.nulls().cloned())))
     }
 }
 
@@ -99,25 +145,53 @@ impl Encoder for JsonEncoder<'_> {
         match serde_json::from_str::<&RawValue>(text) {
             // In valid JSON, a line break is only ever white space.
             Ok(json) => out.extend(json.get().bytes().filter(|byte| !matches!(byte, b'\n' | b'\r'))),
-            Err(_) => out.extend(serde_json::Value::from(text).to_string().bytes()),
+            Err(_) => out.extend(quote(text).bytes()),
         }
+    }
+}
+
+/// A column of timestamps. They count from the epoch in UTC, whatever their zone.
+struct Times<'a> {
+    counts: &'a [i64],
+    unit: TimeUnit,
+}
+
+impl<'a> Times<'a> {
+    fn of(array: &'a dyn Array) -> Option<Self> {
+        let DataType::Timestamp(unit, _) = *array.data_type() else { return None };
+        let counts = match unit {
+            TimeUnit::Second => array.as_primitive::<TimestampSecondType>().values(),
+            TimeUnit::Millisecond => array.as_primitive::<TimestampMillisecondType>().values(),
+            TimeUnit::Microsecond => array.as_primitive::<TimestampMicrosecondType>().values(),
+            TimeUnit::Nanosecond => array.as_primitive::<TimestampNanosecondType>().values(),
+        };
+        Some(Self { counts, unit })
+    }
+
+    fn at(&self, row: usize) -> Option<DateTime<Utc>> {
+        time_at(self.counts[row], self.unit)
     }
 }
 
 /// Remembers the last time it wrote, since the rows of a window share theirs.
 struct TimeEncoder<'a> {
     format: TimeFormat,
-    times: &'a TimestampNanosecondArray,
+    times: Times<'a>,
     last: Option<i64>,
     text: Vec<u8>,
 }
 
 impl Encoder for TimeEncoder<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
-        let time = self.times.value(row);
-        if self.last.replace(time) != Some(time) {
+        let count = self.times.counts[row];
+        if self.last.replace(count) != Some(count) {
             self.text.clear();
-            self.format.write_json(time, &mut self.text);
+            match self.times.at(row) {
+                Some(time) => self.format.write_json(time, &mut self.text),
+                None => {
+                    self.text.extend(quote(&format!("{count} {:?}s after 1970", self.times.unit)).bytes())
+                }
+            }
         }
         out.extend_from_slice(&self.text);
     }

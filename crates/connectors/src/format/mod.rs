@@ -1,18 +1,30 @@
 //! How records are spelled: JSON objects or raw lines.
 
 mod column;
+mod connect;
 mod decode;
 mod encode;
-mod json;
+pub mod envelope;
+mod fields;
+mod header;
+pub mod json;
+mod layout;
+pub(crate) mod names;
+mod stray;
 mod time;
+mod written_time;
+mod zone;
 
 use datafusion::arrow::datatypes::DataType;
 use weir_engine::Decoder;
 use weir_plan::{ColumnKind, Options, PlanError, Table, type_name};
 
-use crate::file::Layout;
 pub(crate) use encode::largest_possible_record;
-pub use encode::{Encoded, cell_text};
+pub use encode::{Encoded, cell_text, json_cells};
+pub(crate) use fields::Fields;
+pub(crate) use header::has_registry_header;
+pub use header::record_text;
+pub use layout::Layout;
 pub use time::TimeFormat;
 pub(crate) use time::time_text;
 
@@ -67,7 +79,7 @@ impl Format {
         match self {
             Self::RawString => Layout::Lines,
             Self::Json(_) => Layout::Fields(
-                table.columns.iter().filter(|column| column.kind == ColumnKind::Payload).cloned().collect(),
+                table.columns.iter().filter(|column| decode::is_field_of_file(column)).cloned().collect(),
             ),
         }
     }

@@ -3,9 +3,11 @@
 use std::io::Write;
 use std::ops::Range;
 
-use chrono::{DateTime, SecondsFormat};
+use chrono::{DateTime, SecondsFormat, Utc};
 use datafusion::arrow::compute::kernels::cast_utils::{parse_decimal, string_to_timestamp_nanos};
-use datafusion::arrow::datatypes::Decimal128Type;
+use datafusion::arrow::datatypes::{Decimal128Type, TimeUnit};
+
+use super::written_time;
 
 /// 1980 to 2200. No number falls in this range under two units.
 const PLAUSIBLE_NS: Range<i128> = 315_532_800_000_000_000..7_258_118_400_000_000_000;
@@ -40,24 +42,18 @@ impl TimeFormat {
         }
     }
 
+    /// Nanoseconds since the epoch. The error completes a sentence about the value.
     pub fn parse(self, text: &str) -> Result<i64, String> {
         let is_date = matches!(text.as_bytes().get(4), Some(b'-' | b'/'));
         if !is_date && let Some(time) = self.parse_number(text) {
             return if PLAUSIBLE_NS.contains(&time) { Ok(time as i64) } else { Err(self.wrong_unit(text)) };
         }
-        let respelled = || text.strip_suffix(" UTC").unwrap_or(text).replace('/', "-").replace(',', ".");
-        string_to_timestamp_nanos(text).or_else(|_| string_to_timestamp_nanos(&respelled())).map_err(|_| {
-            let day_or_month_first =
-                text.split(['/', '.', '-']).take(2).all(|part| matches!(part.parse(), Ok(1..=31)));
-            match day_or_month_first {
-                true => {
-                    "could have the day or the month first; write the year first, as in 2026-01-31 09:30:00"
-                        .to_owned()
-                }
-                false => "is not a time between the years 1678 and 2261 written like 2026-01-31T09:30:00Z"
-                    .to_owned(),
-            }
-        })
+        // Arrow is quick, but guesses where a zone's name leaves a choice.
+        let lacks_zone_name = matches!(text.as_bytes(), [.., b'0'..=b'9'] | [.., b'0'..=b'9', b'Z']);
+        if lacks_zone_name && let Ok(time) = string_to_timestamp_nanos(text) {
+            return Ok(time);
+        }
+        written_time::parse(text)
     }
 
     fn parse_number(self, text: &str) -> Option<i128> {
@@ -79,17 +75,35 @@ impl TimeFormat {
         format!("is not between 1980 and 2200 when read as {}: {advice}", self.unit().0)
     }
 
-    /// Text has milliseconds, and more digits only where the time has them.
-    pub(super) fn write_json(self, time_ns: i64, out: &mut Vec<u8>) {
+    pub(super) fn write_json(self, time: DateTime<Utc>, out: &mut Vec<u8>) {
         // Writing to a Vec cannot fail.
         let _ = match self {
-            Self::Rfc3339 => write!(out, "\"{}\"", time_text(time_ns)),
-            _ => write!(out, "{}", time_ns.div_euclid(10_i64.pow(self.unit().1))),
+            Self::Rfc3339 => write!(out, "\"{}\"", rfc3339(time)),
+            _ => {
+                let time_ns =
+                    i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos());
+                write!(out, "{}", time_ns.div_euclid(10_i128.pow(self.unit().1)))
+            }
         };
     }
 }
 
 pub(crate) fn time_text(time_ns: i64) -> String {
-    let digits = if time_ns % 1_000_000 == 0 { SecondsFormat::Millis } else { SecondsFormat::AutoSi };
-    DateTime::from_timestamp_nanos(time_ns).to_rfc3339_opts(digits, true)
+    rfc3339(DateTime::from_timestamp_nanos(time_ns))
+}
+
+/// With milliseconds, and more digits only where the time has them.
+pub(super) fn rfc3339(time: DateTime<Utc>) -> String {
+    let is_in_millis = time.timestamp_subsec_nanos().is_multiple_of(1_000_000);
+    time.to_rfc3339_opts(if is_in_millis { SecondsFormat::Millis } else { SecondsFormat::AutoSi }, true)
+}
+
+/// The time that is `count` of `unit` after the epoch. None past the year 262,142.
+pub(super) fn time_at(count: i64, unit: TimeUnit) -> Option<DateTime<Utc>> {
+    match unit {
+        TimeUnit::Second => DateTime::from_timestamp(count, 0),
+        TimeUnit::Millisecond => DateTime::from_timestamp_millis(count),
+        TimeUnit::Microsecond => DateTime::from_timestamp_micros(count),
+        TimeUnit::Nanosecond => Some(DateTime::from_timestamp_nanos(count)),
+    }
 }

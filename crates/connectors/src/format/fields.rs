@@ -1,0 +1,182 @@
+//! Finds the value of each of a table's columns in a JSON object.
+
+use std::fmt;
+
+use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::json::{MAX_NESTING, excerpt, nests_too_deep};
+use super::names::differ_only_by_case;
+
+/// What one object holds for each name. Reused from record to record.
+#[derive(Default)]
+pub(crate) struct Fields<'a> {
+    found: Vec<Found<'a>>,
+    may_be_envelope: bool,
+}
+
+/// With the value's JSON text.
+#[derive(Clone, Copy, PartialEq)]
+enum Found<'a> {
+    Nothing,
+    Exact(&'a str),
+    InOtherCase(&'a str),
+    /// Under two spellings with different values, neither of them the exact one.
+    Conflicting,
+}
+
+impl<'a> Fields<'a> {
+    pub fn find(&mut self, text: &'a str, names: &[String]) -> Result<(), String> {
+        self.found.clear();
+        self.found.resize(names.len(), Found::Nothing);
+        self.may_be_envelope = false;
+        let mut parser = serde_json::Deserializer::from_str(text);
+        parser.deserialize_map(Scan { names, fields: self }).map_err(|error| syntax_problem(text, &error))?;
+        parser.end().map_err(|error| {
+            format!(
+                "there is more after the JSON object, at column {}; a record is one object",
+                error.column()
+            )
+        })
+    }
+
+    /// The JSON text under the name at `position`.
+    #[inline]
+    pub fn get(&self, position: usize, name: &str) -> Result<Option<&'a str>, String> {
+        match self.found[position] {
+            Found::Exact(raw) | Found::InOtherCase(raw) => Ok(Some(raw)),
+            Found::Nothing => Ok(None),
+            Found::Conflicting => Err(format!(
+                "`{name}` has two different values, under names that differ by case; \
+                 declare the column in double quotes, spelled like one of them"
+            )),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.found.iter().all(|found| matches!(found, Found::Nothing))
+    }
+
+    /// Whether a name is missing, and the fields that no name took are those of an envelope.
+    pub(super) fn may_be_wrapped(&self) -> bool {
+        self.may_be_envelope && self.found.contains(&Found::Nothing)
+    }
+
+    /// Takes from `outer` what this object lacks.
+    pub(super) fn fall_back_on(&mut self, outer: &Self) {
+        for (found, outer) in self.found.iter_mut().zip(&outer.found) {
+            if *found == Found::Nothing {
+                *found = *outer;
+            }
+        }
+    }
+}
+
+struct Scan<'s, 'a> {
+    names: &'s [String],
+    fields: &'s mut Fields<'a>,
+}
+
+impl<'a> Visitor<'a> for Scan<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
+        let Self { names, fields } = self;
+        let (mut likely, mut count, mut has_schema) = (0, 0, false);
+        while let Some(key) = map.next_key_seed(KeyReader { names, likely })? {
+            let raw = map.next_value::<&RawValue>()?.get();
+            if raw.len() > MAX_NESTING && nests_too_deep(raw) {
+                return Err(M::Error::custom(format!("it nests deeper than {MAX_NESTING} levels")));
+            }
+            count += 1;
+            match key {
+                Key::Exact(position) => {
+                    // Parsers disagree on which of the two counts.
+                    if matches!(fields.found[position], Found::Exact(earlier) if earlier != raw) {
+                        let problem = format!("`{}` has two different values", names[position]);
+                        return Err(M::Error::custom(problem));
+                    }
+                    fields.found[position] = Found::Exact(raw);
+                    likely = position + 1;
+                }
+                Key::InOtherCase(position) => {
+                    fields.found[position] = match fields.found[position] {
+                        Found::Nothing => Found::InOtherCase(raw),
+                        Found::InOtherCase(earlier) if earlier != raw => Found::Conflicting,
+                        settled => settled,
+                    };
+                    likely = position + 1;
+                }
+                Key::Schema => has_schema = true,
+                Key::After => fields.may_be_envelope = true,
+                Key::Unknown => {}
+            }
+        }
+        fields.may_be_envelope |= has_schema && count == 2;
+        Ok(())
+    }
+}
+
+enum Key {
+    Exact(usize),
+    InOtherCase(usize),
+    /// Kafka Connect's `schema`, which no column takes.
+    Schema,
+    /// Debezium's `after`, which no column takes.
+    After,
+    Unknown,
+}
+
+/// Finds a key among the declared names, trying first the one after the last that was found.
+struct KeyReader<'s> {
+    names: &'s [String],
+    likely: usize,
+}
+
+impl<'a> DeserializeSeed<'a> for KeyReader<'_> {
+    type Value = Key;
+
+    fn deserialize<D: Deserializer<'a>>(self, parser: D) -> Result<Key, D::Error> {
+        parser.deserialize_str(self)
+    }
+}
+
+impl Visitor<'_> for KeyReader<'_> {
+    type Value = Key;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a field name")
+    }
+
+    fn visit_str<E>(self, key: &str) -> Result<Key, E> {
+        if self.names.get(self.likely).is_some_and(|name| name == key) {
+            return Ok(Key::Exact(self.likely));
+        }
+        if let Some(position) = self.names.iter().position(|name| name == key) {
+            return Ok(Key::Exact(position));
+        }
+        let is_alike = |name: &String| differ_only_by_case(name, key);
+        Ok(match self.names.iter().position(is_alike) {
+            // Columns that are told apart by case take only their own spelling.
+            Some(position) if self.names[position + 1..].iter().any(is_alike) => Key::Unknown,
+            Some(position) => Key::InOtherCase(position),
+            None if key == "schema" => Key::Schema,
+            None if key == "after" => Key::After,
+            None => Key::Unknown,
+        })
+    }
+}
+
+fn syntax_problem(text: &str, error: &serde_json::Error) -> String {
+    if !text.trim_start().starts_with('{') {
+        format!("the record is not a JSON object: it starts with {}", excerpt(text))
+    } else if error.is_eof() {
+        "the JSON is cut off".to_owned()
+    } else {
+        format!("the JSON is invalid: {error}")
+    }
+}
