@@ -7,13 +7,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
 use weir_connectors::file::{FileLookup, FileSink, FileSource, expand};
-use weir_connectors::format::Format;
+use weir_connectors::format::{Format, Layout};
 use weir_connectors::{Feed, SinkSpec, Stdout};
 use weir_engine::{
     Arrival, DEAD_LETTERS, Ending, Input, Job, LookupInput, Monitor, Output, Sink, SystemWall, Wiring,
 };
 use weir_plan::{Table, suggestion};
 
+use crate::logging;
 use crate::project::Planned;
 use crate::supervisor::{Outcome, Resources, Task, supervise};
 
@@ -99,12 +100,9 @@ impl Inputs {
         Self::new(&Vec::from_iter(pairs.iter().filter(is_read).cloned()), std::slice::from_ref(planned))
     }
 
-    fn files(&self, table: &Table, format: Format) -> FileSource {
-        FileSource::new(
-            self.paths.get(&table.name).cloned().unwrap_or_default(),
-            format.layout(table),
-            Arc::clone(&self.bytes_read),
-        )
+    fn files(&self, table: &Table, layout: Layout) -> FileSource {
+        let paths = self.paths.get(&table.name).cloned().unwrap_or_default();
+        FileSource::new(paths, layout, Arc::clone(&self.bytes_read))
     }
 
     /// Refuses an output that would replace one of the inputs.
@@ -134,13 +132,12 @@ impl Inputs {
         mut sink_for: impl FnMut(&str, &Arc<Monitor>) -> Result<Box<dyn Sink>>,
     ) -> Result<Task<'a>> {
         let inputs = planned.tables.sources.iter().map(|source| Input {
-            source: Box::new(self.files(&source.table, source.format)),
+            source: Box::new(self.files(&source.table, source.format.layout(&source.table))),
             decoder: source.format.decoder(&source.table),
             idle_after: None,
         });
         let lookups = planned.tables.lookups.iter().map(|spec| {
-            let lookup =
-                FileLookup::load(&mut self.files(&spec.table, Format::JSON), &spec.redis.key_column)?;
+            let lookup = FileLookup::load(&mut self.files(&spec.table, FileLookup::layout(spec)), spec)?;
             anyhow::Ok(LookupInput { lookup: Box::new(lookup), decoder: spec.format.decoder(&spec.table) })
         });
         let monitor = Arc::<Monitor>::default();
@@ -169,7 +166,7 @@ impl Inputs {
         let watched = Arc::clone(&monitor);
         let work = move || {
             let ending = job.run()?;
-            refuse_if_nothing_was_read(&watched)?;
+            refuse_empty_input(&watched)?;
             Ok(ending)
         };
         Ok(Task { name: planned.name.clone(), monitor, work: Box::new(work) })
@@ -177,17 +174,28 @@ impl Inputs {
 }
 
 /// An empty result must not pass for "no alerts".
-fn refuse_if_nothing_was_read(monitor: &Monitor) -> Result<()> {
+fn refuse_empty_input(monitor: &Monitor) -> Result<()> {
     let stats = monitor.stats();
-    for (table, counts) in stats.records.iter().filter(|(_, counts)| counts.accepted + counts.late == 0) {
-        if let Some(reason) = stats.first_rejection.get(table) {
-            bail!("none of the {} records for `{table}` could be read. The first: {reason}", counts.read);
-        }
-    }
     if stats.records.values().all(|counts| counts.read == 0) && !monitor.is_stopping() {
         bail!("the input holds no records");
     }
     Ok(())
+}
+
+/// Gives a file its name, unless one of the `writers` failed. If a writer could read no record of
+/// some table, it was given the wrong file, and earlier results are worth more than its own.
+fn publish(file: &FileSink, writers: &[&Outcome]) -> Result<()> {
+    let has_finished = |outcome: &&Outcome| matches!(outcome.ending, Ok(Ending::Finished));
+    let read_nothing =
+        |outcome: &&Outcome| outcome.stats.records.values().any(|counts| counts.is_all_rejected());
+    if writers.is_empty() || !writers.iter().all(has_finished) {
+        return Ok(());
+    }
+    if writers.iter().any(read_nothing) && file.path().exists() {
+        logging::warn(&format!("{} still holds the results of an earlier run", file.path().display()));
+        return Ok(());
+    }
+    Ok(file.publish()?)
 }
 
 /// Writes each sink table to `folder`. A pipeline that fails leaves earlier results as they were.
@@ -214,22 +222,25 @@ pub fn run(
         .collect::<Result<_>>()?;
     let outcomes = supervise(tasks, &|| inputs.share_done())?;
     for (table, file) in &files {
-        let mut writers =
-            outcomes.iter().filter(|outcome| outcome.stats.results.contains_key(table)).peekable();
-        let is_complete =
-            writers.peek().is_some() && writers.all(|outcome| matches!(outcome.ending, Ok(Ending::Finished)));
-        if is_complete || table == DEAD_LETTERS {
+        if table == DEAD_LETTERS {
             file.publish()?;
+        } else {
+            let writers = outcomes.iter().filter(|outcome| outcome.stats.results.contains_key(table));
+            publish(file, &Vec::from_iter(writers))?;
         }
     }
     Ok(outcomes)
 }
 
-/// Runs a pipeline whose own tables are files. Any dead letters go to `<pipeline>.dead_letters.jsonl`.
+/// Where a pipeline whose own tables are files puts any dead letters.
+pub fn own_dead_letters(pipeline: &str) -> String {
+    format!("{pipeline}.{DEAD_LETTERS}.jsonl")
+}
+
+/// Runs a pipeline whose own tables are files.
 pub fn run_on_own_files(planned: &Planned, arrival: Arrival, resources: &Resources) -> Result<Outcome> {
     let inputs = Inputs::new(&[], std::slice::from_ref(planned))?;
-    let dead_letters =
-        inputs.create(Path::new(&format!("{}.{DEAD_LETTERS}.jsonl", planned.name)), Format::JSON)?;
+    let dead_letters = inputs.create(Path::new(&own_dead_letters(&planned.name)), Format::JSON)?;
     let mut files = Vec::new();
     let sink_for = |table: &str, _: &Arc<Monitor>| -> Result<Box<dyn Sink>> {
         let position = planned.pipeline.sinks.iter().position(|sink| sink.table.name == table);
@@ -248,11 +259,9 @@ pub fn run_on_own_files(planned: &Planned, arrival: Arrival, resources: &Resourc
     let outcome =
         supervise(vec![inputs.task(planned, arrival, resources, sink_for)?], &|| inputs.share_done())?
             .remove(0);
-    if outcome.stats.lost_results > 0
-        || outcome.stats.records.values().any(|counts| counts.late + counts.rejected > 0)
-    {
+    if outcome.stats.lost_results > 0 || outcome.stats.records.values().any(|counts| counts.set_aside() > 0) {
         dead_letters.publish()?;
     }
-    files.iter().filter(|_| outcome.ending.is_ok()).try_for_each(FileSink::publish)?;
+    files.iter().try_for_each(|file| publish(file, &[&outcome]))?;
     Ok(outcome)
 }

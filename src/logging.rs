@@ -53,6 +53,14 @@ pub fn fatal(message: &str) {
     }
 }
 
+pub fn warn(message: &str) {
+    if is_json() {
+        tracing::warn!("{message}");
+    } else {
+        eprintln!("warning: {message}");
+    }
+}
+
 /// 1234567 as 1,234,567.
 pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()

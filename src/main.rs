@@ -8,6 +8,7 @@ mod logging;
 mod metrics;
 mod project;
 mod query;
+mod set_aside;
 mod settings;
 mod supervisor;
 mod udfs;

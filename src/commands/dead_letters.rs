@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use weir_engine::REASON_PARTICULARS;
 use weir_plan::Value;
 
 use crate::project::{Project, TextFile};
@@ -14,12 +15,7 @@ const TABLE: &str = "
     CREATE TABLE dead_letters (
       pipeline TEXT NOT NULL, outcome TEXT NOT NULL, \"table\" TEXT, partition BIGINT, \"offset\" BIGINT,
       file TEXT, line BIGINT, reason TEXT NOT NULL, record TEXT, record_base64 TEXT
-    ) WITH (connector = 'kafka', bootstrap_servers = '${kafka_brokers}', topic = 'dead_letters', format = 'json');
-
-    -- Reasons quote values, which would make each one a kind of its own.
-    CREATE VIEW letters AS
-    SELECT *, regexp_replace(regexp_replace(reason, ' is .*, which ', ' is …, which '), '\\b[0-9][0-9T:.Z+-]*|(starts with ).*', '$1…', 'g') AS kind
-    FROM dead_letters;";
+    ) WITH (connector = 'kafka', bootstrap_servers = '${kafka_brokers}', topic = 'dead_letters', format = 'json');";
 
 const BY_REASON: &str = "
     SELECT count(*) AS records, pipeline, outcome, \"table\", kind AS reason FROM letters
@@ -59,11 +55,23 @@ impl Args {
         }
         let session = Session {
             project: &project,
-            declarations: TextFile { path: "dead_letters".into(), text: TABLE.to_owned() },
+            declarations: TextFile { path: "dead_letters".into(), text: declarations() },
             inputs: Vec::from_iter(file.map(|file| format!("dead_letters={}", file.display()))),
             follows: false,
             resources: Resources::default(),
+            set_aside: Default::default(),
         };
-        session.print(sql, &self.printing.printer(false))
+        let printed = session.print(sql, &self.printing.printer(false));
+        session.set_aside.take().conclude(printed, "they are not dead letters")
     }
+}
+
+/// The table, and the view `letters` that adds the kind of each reason.
+fn declarations() -> String {
+    let mut kind = "reason".to_owned();
+    for (pattern, replacement) in REASON_PARTICULARS {
+        let [pattern, replacement] = [pattern, replacement].map(|text| text.replace('\'', "''"));
+        kind = format!("regexp_replace({kind}, '{pattern}', '{replacement}', 'g')");
+    }
+    format!("{TABLE} CREATE VIEW letters AS SELECT *, {kind} AS kind FROM dead_letters;")
 }

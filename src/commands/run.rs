@@ -6,11 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use weir_engine::{Arrival, Config, Directory, Ending, Job, Monitor, Recovery, SystemWall, Wiring};
+use weir_engine::{
+    Arrival, Config, DEAD_LETTERS, Directory, Ending, Job, Monitor, Recovery, SystemWall, Wiring,
+};
 
 use crate::backtest::{self, Inputs};
 use crate::metrics::{self, Watched};
 use crate::project::{Planned, Project};
+use crate::set_aside::SetAside;
 use crate::settings::Overrides;
 use crate::supervisor::{Outcome, Resources, Task, conclude, on_stop_signal, supervise};
 
@@ -105,7 +108,18 @@ impl Args {
                 .collect::<Result<_>>()?,
         };
         outcomes.iter().for_each(Outcome::summarize);
-        conclude(outcomes)
+        let mut set_aside = SetAside::default();
+        outcomes.iter().for_each(|outcome| set_aside.add(&outcome.name, &outcome.stats));
+        let letters = match (&self.output, &pipelines[..]) {
+            (Some(folder), _) => folder.join(format!("{DEAD_LETTERS}.jsonl")).display().to_string(),
+            (None, _) if reads_topics => {
+                set_aside.mention("`weir dead-letters` counts them");
+                return conclude(outcomes);
+            }
+            (None, [only]) => backtest::own_dead_letters(&only.name),
+            (None, _) => backtest::own_dead_letters("<pipeline>"),
+        };
+        set_aside.conclude(conclude(outcomes), &format!("see {letters}"))
     }
 
     fn run_live(&self, project: &Project, pipelines: &[Planned]) -> Result<Vec<Outcome>> {

@@ -22,7 +22,7 @@ const MAX_REASON_CHARS: usize = 500;
 #[derive(Clone, Debug)]
 pub struct LostResult {
     view: String,
-    reason: String,
+    pub(crate) reason: String,
     row: String,
 }
 

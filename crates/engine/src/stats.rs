@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use crate::reasons::Reasons;
+
 /// Shared between a job and whoever watches or stops it.
 #[derive(Default)]
 pub struct Monitor {
@@ -18,10 +20,13 @@ pub struct Stats {
     /// By source table, since this process started.
     pub records: BTreeMap<String, Counts>,
     pub first_rejection: BTreeMap<String, String>,
+    /// Why records were rejected or late, by source table.
+    pub reasons: BTreeMap<String, Reasons>,
     /// Rows by sink table.
     pub results: BTreeMap<String, u64>,
     /// Result rows that could not be computed or written, and went to the dead letters.
     pub lost_results: u64,
+    pub lost_reasons: Reasons,
     pub partitions: BTreeMap<(String, i32), PartitionStats>,
     pub clock_ns: Option<i64>,
     pub state_bytes: usize,
@@ -80,6 +85,21 @@ impl Monitor {
 
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+}
+
+impl Counts {
+    pub fn set_aside(self) -> u64 {
+        self.rejected + self.late
+    }
+
+    /// Over half, tombstones apart.
+    pub fn is_mostly_set_aside(self) -> bool {
+        self.set_aside() > self.accepted
+    }
+
+    pub fn is_all_rejected(self) -> bool {
+        self.rejected > 0 && self.accepted + self.late == 0
     }
 }
 

@@ -9,6 +9,7 @@ use crate::clock::Sighting;
 use crate::dead_letter::{DeadLetter, Outcome, shortened};
 use crate::error::Error;
 use crate::executor::{Admitted, Routed, Staged};
+use crate::reasons::Reasons;
 use crate::rows::Failure;
 use crate::source::{Payload, RawBatch};
 use crate::stats::Counts;
@@ -126,6 +127,17 @@ impl Running {
         let [read, late, rejections, tombstones] =
             [records.len(), routed.late.len(), rejected.len(), records.clone().filter(is_tombstone).count()]
                 .map(|count| count as u64);
+        let late_reason = |&(record, closed_ns): &(usize, i64)| {
+            let (time, closed) = (format_time(admitted.times[record]), format_time(closed_ns));
+            format!(
+                "its event time is {time}, and windows up to {closed} had closed; it counts in later ones"
+            )
+        };
+        let mut reasons = Reasons::default();
+        rejected.iter().for_each(|(_, reason)| reasons.add(reason, 1));
+        if let Some(first) = routed.late.first() {
+            reasons.add(&late_reason(first), late);
+        }
         {
             let mut stats = self.patience.monitor.stats();
             let accepted = read - late - rejections - tombstones;
@@ -134,16 +146,15 @@ impl Running {
             if let Some((_, reason)) = rejected.first() {
                 stats.first_rejection.entry(table.clone()).or_insert_with(|| shortened(reason));
             }
+            if late + rejections > 0 {
+                stats.reasons.entry(table.clone()).or_default().merge(reasons);
+            }
         }
         let rejected = rejected
             .iter()
             .map(|(record, reason)| DeadLetter::for_record(table, batch, *record, Outcome::Rejected, reason));
-        let late = routed.late.iter().map(|&(record, closed_ns)| {
-            let (time, closed) = (format_time(admitted.times[record]), format_time(closed_ns));
-            let reason = format!(
-                "its event time is {time}, and windows up to {closed} had closed; it counts in later ones"
-            );
-            DeadLetter::for_record(table, batch, record, Outcome::Late, &reason)
+        let late = routed.late.iter().map(|late @ (record, _)| {
+            DeadLetter::for_record(table, batch, *record, Outcome::Late, &late_reason(late))
         });
         self.outlets.report(&rejected.chain(late).collect::<Vec<_>>())?;
         if routed.outputs.iter().flatten().any(Option::is_some) {

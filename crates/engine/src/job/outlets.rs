@@ -12,6 +12,7 @@ use super::wiring::Output;
 use crate::dead_letter::{self, DEAD_LETTERS, DeadLetter, LostResult};
 use crate::error::Error;
 use crate::executor::Outputs;
+use crate::reasons::Reasons;
 use crate::rows::{Failure, Rows, bytes_of};
 use crate::sink::Parcel;
 
@@ -69,7 +70,13 @@ impl Outlets {
                 self.send(index, rows)?;
             }
         }
-        self.patience.monitor.stats().lost_results += lost.len() as u64;
+        let mut reasons = Reasons::default();
+        lost.iter().for_each(|result| reasons.add(&result.reason, 1));
+        {
+            let mut stats = self.patience.monitor.stats();
+            stats.lost_results += lost.len() as u64;
+            stats.lost_reasons.merge(reasons);
+        }
         self.report(&lost.iter().map(DeadLetter::for_result).collect::<Vec<_>>())
     }
 
