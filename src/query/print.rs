@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_connectors::format::{self, cell_text};
+use weir_connectors::format::{self, cell_text, json_cells};
 use weir_engine::{Fault, Monitor, Sink};
 
 /// A table's columns are sized to fit this many rows at a time.
@@ -21,7 +21,7 @@ pub struct Args {
 
     /// Stop after N rows
     #[arg(long, value_name = "N")]
-    limit: Option<usize>,
+    pub limit: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -62,10 +62,11 @@ impl Printer {
         if self.format == Format::Json {
             return Ok(io::stdout().write_all(&format::Format::JSON.encode(&rows)?.lines)?);
         }
+        let columns = rows.schema_ref().fields().iter().zip(rows.columns());
+        let mut columns =
+            columns.map(|(field, column)| self.cells(field, column)).collect::<Result<Vec<_>>>()?;
         for row in 0..rows.num_rows() {
-            let cell =
-                |column: &ArrayRef| self.safe(cell_text(column, row), !column.data_type().is_numeric());
-            state.page.push(rows.columns().iter().map(cell).collect());
+            state.page.push(columns.iter_mut().map(|cells| std::mem::take(&mut cells[row])).collect());
         }
         if self.is_prompt || state.page.len() >= ROWS_PER_PAGE {
             Ok(self.flush(&mut state, rows.schema_ref())?)
@@ -84,36 +85,47 @@ impl Printer {
         Printing(self.clone(), Arc::clone(monitor))
     }
 
+    /// Arrays and structs are JSON, which tells a null or a comma in an item from the list's own.
+    fn cells(&self, field: &FieldRef, column: &ArrayRef) -> Result<Vec<String>> {
+        let json = column.data_type().is_nested().then(|| json_cells(field, column)).transpose()?;
+        let cell = |row: usize| {
+            let text = match &json {
+                Some(_) if column.is_null(row) => None,
+                Some(json) => Some(String::from_utf8_lossy(json.record(row)).into_owned()),
+                None => cell_text(column, row),
+            };
+            text.map(|text| self.safe(&text, column.data_type())).unwrap_or_default()
+        };
+        Ok((0..column.len()).map(cell).collect())
+    }
+
     /// Keeps text from acting as a formula in a spreadsheet, or as a command in a terminal.
-    fn safe(&self, text: Option<String>, is_text: bool) -> String {
-        match (self.format, text) {
-            (Format::Csv, Some(text))
-                if is_text
-                    && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) =>
-            {
-                format!("'{text}")
-            }
-            (Format::Table, Some(text)) => text
-                .chars()
-                .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() })
-                .collect(),
-            (_, text) => text.unwrap_or_default(),
+    fn safe(&self, text: &str, data_type: &DataType) -> String {
+        if self.format == Format::Table {
+            let shown = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+            return text.chars().map(shown).collect();
+        } else if data_type.is_numeric() {
+            return text.to_owned();
         }
+        let may_be_formula = !data_type.is_temporal()
+            && text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
+        // Quotes tell the empty text from null and `007` from a number, and keep a spreadsheet that
+        // splits at semicolons from finding a formula inside.
+        format!("\"{}{}\"", if may_be_formula { "'" } else { "" }, text.replace('"', "\"\""))
     }
 
     fn flush(&self, state: &mut State, schema: &SchemaRef) -> io::Result<()> {
         let needs_header = !std::mem::replace(&mut state.has_header, true);
-        let header = needs_header.then(|| {
-            schema.fields().iter().map(|field| self.safe(Some(field.name().clone()), true)).collect()
-        });
+        let header = needs_header
+            .then(|| schema.fields().iter().map(|field| self.safe(field.name(), &DataType::Utf8)).collect());
         let lines: Vec<Vec<String>> = header.into_iter().chain(state.page.drain(..)).collect();
         let mut out = Vec::new();
         if self.format == Format::Csv {
-            // Quoting all text keeps a spreadsheet that splits at semicolons from finding a formula inside.
-            let mut csv =
-                csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(&mut out);
-            lines.iter().try_for_each(|line| csv.write_record(line))?;
-            csv.flush()?;
+            for line in &lines {
+                // Readers skip a blank line, which is what a row of one null would be.
+                let line = line.join(",");
+                writeln!(out, "{}", if line.is_empty() { "\"\"" } else { &line })?;
+            }
         } else {
             state.widths.resize(schema.fields().len(), 0);
             for line in &lines {

@@ -1,5 +1,8 @@
 //! `check`, `explain`, `test`, `query`, `dead-letters` and `completions`.
 
+mod inference;
+mod set_aside;
+
 use serde_json::json;
 
 use crate::support::{Project, assert_mentions, assert_same_rows, case, expected, parse_rows, repository};
@@ -129,11 +132,11 @@ fn a_proposed_table_reads_its_own_sample() {
         &table,
         &[
             "CREATE TABLE shop_orders",
-            "created_at TIMESTAMP NOT NULL,\n  order_id BIGINT,\n  zip TEXT,\n  total DOUBLE,\n  paid BOOLEAN,\n  WATERMARK FOR created_at",
+            "created_at TIMESTAMP NOT NULL,\n  order_id BIGINT,\n  zip TEXT,\n  total DECIMAL(38, 8),\n  paid BOOLEAN,\n  WATERMARK FOR created_at",
         ],
     );
     let total = project.write("orders.sql", table).prints("query \"SELECT sum(total) AS t FROM shop_orders\" --pipeline orders.sql --input \"Shop Orders.csv\" --format json");
-    assert_eq!(total, "{\"t\":3.5}\n");
+    assert_eq!(total, "{\"t\":3.50000000}\n");
     assert_mentions(
         &project.write("access.log", case("access.log")).prints("query --propose --input access.log"),
         &["value TEXT", "raw_string"],
