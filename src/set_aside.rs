@@ -23,12 +23,8 @@ struct Source {
 impl SetAside {
     pub fn add(&mut self, pipeline: &str, stats: &Stats) {
         for (table, &counts) in stats.records.iter().filter(|(_, counts)| counts.set_aside() > 0) {
-            // A query may read a table once for each view of it.
-            let key = (pipeline.to_owned(), table.clone());
-            if self.sources.get(&key).is_none_or(|known| known.counts.set_aside() < counts.set_aside()) {
-                let reasons = stats.reasons.get(table).cloned().unwrap_or_default();
-                self.sources.insert(key, Source { counts, reasons });
-            }
+            let reasons = stats.reasons.get(table).cloned().unwrap_or_default();
+            self.sources.insert((pipeline.to_owned(), table.clone()), Source { counts, reasons });
         }
         self.lost_results += stats.lost_results;
         self.lost_reasons.merge(stats.lost_reasons.clone());

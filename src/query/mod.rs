@@ -6,6 +6,7 @@
 pub mod infer;
 pub mod print;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ use self::print::Printer;
 use crate::backtest::Inputs;
 use crate::collector::Collector;
 use crate::project::{Planned, Project, TextFile};
+use crate::set_aside::SetAside;
 use crate::supervisor::{Resources, Task};
 use crate::udfs;
 
@@ -31,6 +33,8 @@ pub struct Session<'a> {
     pub inputs: Vec<String>,
     pub follows: bool,
     pub resources: Resources,
+    /// Filled as tables are read, for the caller to report after the rows.
+    pub set_aside: RefCell<SetAside>,
 }
 
 /// Gives the sink for one of the query's tables.
@@ -90,26 +94,7 @@ impl Session<'_> {
             self.topic_task(planned, sink)?
         };
         let outcome = (task.work)();
-        let stats = task.monitor.stats().clone();
-        for (table, counts) in
-            stats.records.iter().filter(|(_, counts)| counts.rejected + counts.late > 0 && outcome.is_ok())
-        {
-            let first = stats
-                .first_rejection
-                .get(table)
-                .map(|reason| format!("; the first rejection: {reason}"))
-                .unwrap_or_default();
-            eprintln!(
-                "warning: of {} records in `{table}`, {} were rejected and {} late{first}",
-                counts.read, counts.rejected, counts.late
-            );
-        }
-        if stats.lost_results > 0 {
-            eprintln!(
-                "warning: {} result rows could not be computed; a backtest writes the reasons to dead_letters.jsonl",
-                stats.lost_results
-            );
-        }
+        self.set_aside.borrow_mut().add(&planned.name, &task.monitor.stats());
         outcome.map(drop)
     }
 

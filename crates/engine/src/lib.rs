@@ -11,6 +11,7 @@ mod groups;
 mod health;
 mod job;
 mod operators;
+mod reasons;
 mod reduce;
 mod rows;
 mod sink;
@@ -28,6 +29,7 @@ pub use error::{Error, Fault};
 pub use executor::{Admission, Admitted};
 pub use health::PipelineHealth;
 pub use job::{Arrival, Config, Ending, Input, Job, LookupInput, Output, Recovery, Wiring};
+pub use reasons::{REASON_PARTICULARS, Reason, Reasons};
 pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};
 pub use source::{
     Bookmark, Decoded, Decoder, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record,
