@@ -126,7 +126,7 @@ INSERT INTO s SELECT k, n FROM e; -- here
 CREATE TABLE s (n BIGINT, k TEXT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
 INSERT INTO s SELECT k, n FROM e; -- here
 
--- error: is TIMESTAMP, but the query gives it `half`, a DOUBLE
+-- error: is TIMESTAMP, but the query gives it `half`, a DECIMAL(39, 18)
 CREATE TABLE s (n TIMESTAMP) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
 INSERT INTO s SELECT n / 2.0 AS half FROM e; -- here
 
@@ -160,3 +160,26 @@ INSERT INTO o SELECT * FROM m; -- here
 
 -- error: must be between 0.0 and 1.0
 INSERT INTO o SELECT tumble(INTERVAL '1 minute') AS window, approx_percentile_cont(n, 99) FROM e GROUP BY 1;
+
+-- error: a window needs event time
+CREATE TABLE s (n INT) WITH (connector = 'single_file', path = 'in.jsonl', format = 'json');
+INSERT INTO o SELECT tumble(INTERVAL '1 minute') AS window, count(*) FROM s GROUP BY 1; -- here
+
+-- error: a CHECK takes a condition
+CREATE TABLE s (n INT CHECK (n + 1)) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+
+-- error: has no WATERMARK, GENERATED, METADATA or CHECK
+CREATE TABLE s (n BIGINT CHECK (n > 0)) WITH (connector = 'stdout');
+INSERT INTO s SELECT n FROM e; -- here
+
+-- error: Overflow
+INSERT INTO o SELECT n, 9223372036854775807 + 1 FROM e;
+
+-- error: `Asia/Tokio` is no time zone
+INSERT INTO o SELECT ts AT TIME ZONE 'Asia/Tokio' FROM e;
+
+-- error: cannot compute TEXT * BIGINT
+INSERT INTO o SELECT k * n FROM e;
+
+-- error: the share in percentile_cont() is a constant from 0 to 1
+INSERT INTO o SELECT percentile_cont(95) WITHIN GROUP (ORDER BY c) FROM counts GROUP BY window;

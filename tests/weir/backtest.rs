@@ -142,7 +142,8 @@ fn a_value_that_overflows_or_panics_costs_its_record_in_every_branch() {
          INSERT INTO plain SELECT n FROM events;",
     );
     let input = "{\"n\":1}\n{\"n\":3000000000}\n{\"n\":2,\"weights\":\"a\"}\n{\"n\":9223372036854775807}\n{\"n\":1.5}\n{\"n\":3}";
-    let summary = project.write("input", input).fails("run pipelines/narrow.sql --input events=input --output out");
+    let summary =
+        project.write("input", input).fails("run pipelines/narrow.sql --input events=input --output out");
     assert!(!summary.contains("panicked at"), "{summary}");
     assert_eq!(project.rows("out/plain.jsonl"), [json!({"n": 1}), json!({"n": 3})]);
     let reasons = project.read("out/dead_letters.jsonl");

@@ -8,6 +8,7 @@ mod engine;
 mod files;
 mod fuzz;
 mod live;
+mod meaning;
 mod own_udfs;
 mod refusals;
 mod serve;

@@ -138,6 +138,19 @@ const EVERY_STATE: &str = "
            first_value(id) FILTER (WHERE n > 5) AS first, count(DISTINCT n) AS kinds, median(x) AS middle, var_pop(x) + 1 AS spread
     FROM events WHERE lower(k) <> 'k0' GROUP BY 1, 2, 3";
 
+/// Format 1 holds floats, or lists of values, for most of this.
+const FRACTIONS: &str = "
+    INSERT INTO results
+    SELECT hop(INTERVAL '1 hour', INTERVAL '3 hours') AS window, g * 0.5 AS half, sum(n * 1.5) AS total, avg(n) AS mean,
+           sum(n * 0.5) FILTER (WHERE n > 9) AS rare, avg(n * 0.25) AS quarter, max(n + 0.5) AS high, median(n) AS middle,
+           round(avg(CAST(x AS DECIMAL(12, 3))), 4) AS price, sum(CAST(x AS DECIMAL(12, 3)) / 2) AS share,
+           count(DISTINCT n / 2.0) AS kinds, extract(epoch FROM sum(ts - TIMESTAMP '2025-12-01')) AS age
+    FROM events WHERE n > 0.5 AND x < 12.25 GROUP BY 1, 2";
+
+fn sql_of(fixture: &std::path::Path) -> &'static str {
+    if fixture.to_string_lossy().ends_with("fractions") { FRACTIONS } else { EVERY_STATE }
+}
+
 /// Each folder under `tests/fixtures/checkpoints` was written by a released format. To add one,
 /// name it in `WRITE_CHECKPOINT_FIXTURE`. Never change or remove one.
 #[test]
@@ -158,7 +171,7 @@ fn checkpoints_of_every_released_format_open() {
         let (world, folder) = (world(), folders.join(name));
         world.state().sinks_down_from_ms = T0 + 1;
         world
-            .run(EVERY_STATE, |config| {
+            .run(sql_of(&folder), |config| {
                 (config.arrival, config.checkpoint_interval) =
                     (Arrival::Live, std::time::Duration::from_secs(3));
                 world.state().until_ms = T0 + MINUTE / 2;
@@ -171,13 +184,12 @@ fn checkpoints_of_every_released_format_open() {
             .iter()
             .for_each(|(file, bytes)| std::fs::write(folder.join(file), bytes).unwrap());
     }
-    let undisturbed = world();
-    undisturbed.state().now_ms = T0 + MINUTE;
-    undisturbed.run(EVERY_STATE, |_| {}).unwrap();
     let mut opened = 0;
-    for folder in std::fs::read_dir(folders).unwrap() {
-        let resumed = world();
-        for file in std::fs::read_dir(folder.unwrap().path()).unwrap().map(Result::unwrap) {
+    for folder in std::fs::read_dir(folders).unwrap().map(|folder| folder.unwrap().path()) {
+        let (undisturbed, resumed) = (world(), world());
+        undisturbed.state().now_ms = T0 + MINUTE;
+        undisturbed.run(sql_of(&folder), |_| {}).unwrap();
+        for file in std::fs::read_dir(&folder).unwrap().map(Result::unwrap) {
             resumed
                 .state()
                 .files
@@ -185,10 +197,10 @@ fn checkpoints_of_every_released_format_open() {
         }
         assert!(resumed.state().files.keys().any(|file| file.starts_with("outbox")));
         resumed.state().now_ms = T0 + MINUTE;
-        resumed.run(EVERY_STATE, |config| config.threads = 2).unwrap();
+        resumed.run(sql_of(&folder), |config| config.threads = 2).unwrap();
         assert_eq!(resumed.stats().records["events"].read, 100);
-        assert_same_rows("fixture", &resumed.rows("results"), &undisturbed.rows("results"));
+        assert_same_rows(&folder.to_string_lossy(), &resumed.rows("results"), &undisturbed.rows("results"));
         opened += 1;
     }
-    assert!(opened > 0);
+    assert_eq!(opened, 4);
 }

@@ -4,13 +4,13 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{
-    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, ListArray, NullBufferBuilder,
-    StringArray, StructArray, TimestampNanosecondArray, UInt64Array,
+    ArrayRef, BooleanArray, Decimal128Array, Decimal256Array, Float64Array, Int64Array, ListArray,
+    NullBufferBuilder, StringArray, StructArray, TimestampNanosecondArray, UInt64Array,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::cast_utils::parse_decimal;
-use datafusion::arrow::datatypes::{DataType, Decimal128Type};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, DecimalType, i256};
 use datafusion::arrow::error::ArrowError;
 use weir_plan::type_name;
 
@@ -31,6 +31,7 @@ enum Values {
     Integer(Vec<i64>, i128, i128),
     Float(Vec<f64>),
     Decimal(Vec<i128>, u8, i8),
+    WideDecimal(Vec<i256>, u8, i8),
     Time(Vec<i64>),
     Text(Vec<i32>, String),
     List(Vec<i32>, Box<Column>),
@@ -96,8 +97,8 @@ pub(super) fn is_readable(data_type: &DataType) -> bool {
     match data_type {
         DataType::List(item) => is_readable(item.data_type()),
         DataType::Struct(fields) => fields.iter().all(|field| is_readable(field.data_type())),
-        DataType::Boolean | DataType::Utf8 | DataType::Timestamp(..) | DataType::Decimal128(..) => true,
-        other => other.is_integer() || other.is_floating(),
+        DataType::Boolean | DataType::Utf8 | DataType::Timestamp(..) => true,
+        other => other.is_numeric(),
     }
 }
 
@@ -114,6 +115,9 @@ impl Column {
             DataType::Timestamp(..) => Values::Time(Vec::with_capacity(rows)),
             DataType::Decimal128(precision, scale) => {
                 Values::Decimal(Vec::with_capacity(rows), *precision, *scale)
+            }
+            DataType::Decimal256(precision, scale) => {
+                Values::WideDecimal(Vec::with_capacity(rows), *precision, *scale)
             }
             DataType::List(item) => {
                 Values::List(offsets(), Box::new(Self::new(item.data_type(), time_format, rows)))
@@ -170,7 +174,10 @@ impl Column {
                 .map(|value| values.push(value as i64)),
             Values::Float(values) => float(text, &self.data_type).map(|value| values.push(value)),
             Values::Decimal(values, precision, scale) => {
-                decimal(text, *precision, *scale).map(|value| values.push(value))
+                decimal::<Decimal128Type>(text, *precision, *scale).map(|value| values.push(value))
+            }
+            Values::WideDecimal(values, precision, scale) => {
+                decimal::<Decimal256Type>(text, *precision, *scale).map(|value| values.push(value))
             }
             Values::Time(values) => {
                 values.push(self.time_format.parse(text)?);
@@ -207,6 +214,7 @@ impl Column {
             Values::Integer(values, ..) | Values::Time(values) => values.push(0),
             Values::Float(values) => values.push(0.0),
             Values::Decimal(values, ..) => values.push(0),
+            Values::WideDecimal(values, ..) => values.push(i256::ZERO),
             Values::Text(offsets, _) | Values::List(offsets, _) => offsets.push(offsets[offsets.len() - 1]),
             Values::Struct(object) => object.push_nulls(),
         }
@@ -220,6 +228,7 @@ impl Column {
             Values::Integer(values, ..) | Values::Time(values) => values.truncate(rows),
             Values::Float(values) => values.truncate(rows),
             Values::Decimal(values, ..) => values.truncate(rows),
+            Values::WideDecimal(values, ..) => values.truncate(rows),
             Values::Text(offsets, bytes) => {
                 offsets.truncate(rows + 1);
                 bytes.truncate(offsets[rows] as usize);
@@ -243,6 +252,9 @@ impl Column {
             (Values::Float(values), _) => Arc::new(Float64Array::new(values.into(), nulls)),
             (Values::Decimal(values, precision, scale), _) => Arc::new(
                 Decimal128Array::new(values.into(), nulls).with_precision_and_scale(precision, scale)?,
+            ),
+            (Values::WideDecimal(values, precision, scale), _) => Arc::new(
+                Decimal256Array::new(values.into(), nulls).with_precision_and_scale(precision, scale)?,
             ),
             (Values::Time(values), _) => Arc::new(TimestampNanosecondArray::new(values.into(), nulls)),
             (Values::Text(offsets, bytes), _) => Arc::new(StringArray::try_new(
@@ -292,18 +304,16 @@ fn float(text: &str, data_type: &DataType) -> Option<f64> {
 
 /// Takes `12.0` and `1.2e1` too, but cuts off no fraction.
 fn integer(text: &str) -> Option<i128> {
-    text.parse::<i64>().ok().map(i128::from).or_else(|| decimal(text, 20, 0))
+    text.parse::<i64>().ok().map(i128::from).or_else(|| decimal::<Decimal128Type>(text, 20, 0))
 }
 
 /// Exact: a digit past the scale is an error, not rounded.
-fn decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
+fn decimal<T: DecimalType>(text: &str, precision: u8, scale: i8) -> Option<T::Native> {
     let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let trailing_zeros =
         whole.bytes().chain(fraction.bytes()).rev().take_while(|&digit| digit == b'0').count();
     let places = (fraction.len() as i64 - trailing_zeros as i64).checked_sub(exponent.parse().ok()?)?;
     let is_zero = !digits.bytes().any(|digit| matches!(digit, b'1'..=b'9'));
-    parse_decimal::<Decimal128Type>(text, precision, scale)
-        .ok()
-        .filter(|_| is_zero || places <= i64::from(scale))
+    parse_decimal::<T>(text, precision, scale).ok().filter(|_| is_zero || places <= i64::from(scale))
 }

@@ -14,6 +14,7 @@ use super::common_type::{Text, comparable, unify};
 use super::convert::Fraction;
 use super::decimal::Digits;
 use super::operation::Operation;
+use super::percentile;
 use super::sliding::sliding;
 use super::tally::Goal;
 use super::time::{INTERVAL, zone_of};
@@ -66,6 +67,7 @@ pub(super) fn aggregate(mut call: AggregateFunction, schema: &DFSchema) -> Resul
     if call.params.distinct || sorts_its_values(call.func.name()) {
         arguments = first_comparable(arguments);
     }
+    call.func = percentile::directed(call.func, &call.params.order_by);
     call.params.args = for_signature(call.func.as_ref(), arguments);
     call.params.order_by = sort_keys(call.params.order_by, schema)?;
     Ok(call)

@@ -24,9 +24,9 @@ pub(super) struct Kept {
 impl Kept {
     pub fn new(
         call: &AccumulatorArgs,
+        descending: bool,
         finish: impl Fn(&ArrayRef) -> Result<ArrayRef> + Send + Sync + 'static,
     ) -> Self {
-        let descending = call.order_bys.first().is_some_and(|order| order.options.descending);
         Self {
             parts: vec![new_empty_array(call.expr_fields[0].data_type())],
             order: SortOptions { descending, nulls_first: false },

@@ -9,7 +9,7 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, TimeUnit, i2
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, SortExpr, Volatility};
 use datafusion::physical_expr::expressions::Literal;
 
 use super::decimal::{self, Digits, MAX_DIGITS, narrowed, out_of_range, widened};
@@ -22,12 +22,20 @@ const SHARE: DataType = DataType::Decimal128(19, 18);
 
 pub(super) fn aggregates() -> [AggregateUDF; 3] {
     let signature = Signature::user_defined(Volatility::Immutable);
-    let percentile = |kind| AggregateUDF::from(Percentile { kind, signature: signature.clone() });
+    let percentile = |kind| AggregateUDF::from(Percentile { kind, descending: false, signature: signature.clone() });
     [
         percentile(Kind::Median),
         percentile(Kind::Continuous).with_aliases(["quantile_cont"]),
         percentile(Kind::Discrete).with_aliases(["quantile_disc"]),
     ]
+}
+
+/// Puts the direction of `WITHIN GROUP` into the function, since a batch plan drops the clause.
+pub(super) fn directed(function: Arc<AggregateUDF>, order: &[SortExpr]) -> Arc<AggregateUDF> {
+    match (function.inner().downcast_ref::<Percentile>(), order) {
+        (Some(percentile), [key]) if !key.asc => Arc::new(Percentile { descending: true, ..percentile.clone() }.into()),
+        _ => function,
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,9 +47,10 @@ enum Kind {
     Discrete,
 }
 
-#[derive(Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Percentile {
     kind: Kind,
+    descending: bool,
     signature: Signature,
 }
 
@@ -171,7 +180,7 @@ impl AggregateUDFImpl for Percentile {
         let share = share.ok_or_else(|| {
             plan_datafusion_err!("the share in {}() is a constant from 0 to 1", self.name())
         })?;
-        Ok(Box::new(Kept::new(&call, move |sorted| {
+        Ok(Box::new(Kept::new(&call, self.descending, move |sorted| {
             let found = match kind {
                 _ if sorted.is_empty() => Some(new_null_array(&result, 1)),
                 Kind::Discrete => discrete(sorted, share),

@@ -41,7 +41,7 @@ impl Total {
     fn queue(&self, call: &AccumulatorArgs, slides: bool) -> Box<dyn Accumulator> {
         let goal = self.goal;
         match call.expr_fields[0].data_type() {
-            _ if call.is_distinct => Box::new(Kept::new(call, move |values| tally::of_all(values, goal))),
+            _ if call.is_distinct => Box::new(Kept::new(call, false, move |values| tally::of_all(values, goal))),
             DataType::Float64 => Box::new(Queue::<FloatTotal>::new(self.totals(call), slides)),
             _ => Box::new(Queue::<ExactTotal>::new(self.totals(call), slides)),
         }

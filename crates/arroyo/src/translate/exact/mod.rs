@@ -188,7 +188,10 @@ fn name_apart(items: &mut [SelectItem]) {
             _ => None,
         };
         if !own_name.is_some_and(|name| taken.insert(name)) {
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: quoted(&format!("column {position}")) };
+            *item = SelectItem::ExprWithAlias {
+                expr: expr.clone(),
+                alias: quoted(&format!("column {position}")),
+            };
         }
     }
 }

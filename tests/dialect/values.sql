@@ -1,0 +1,116 @@
+-- Queries over the table below, each with the rows that it gives or why it gives none.
+-- The differential test covers what DuckDB computes alike, so these are mostly the differences.
+CREATE TABLE t (
+  ts TIMESTAMP, created TIMESTAMP, name TEXT, n BIGINT, big BIGINT, x DOUBLE, amount DECIMAL(12, 2),
+  coins DECIMAL(38, 18), extra JSON, WATERMARK FOR ts
+) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 't', format = 'json');
+CREATE VIEW old AS SELECT * FROM t WHERE name = 'old';
+CREATE VIEW names AS SELECT tumble(INTERVAL '1 day') AS window, name, max(big) AS big, max(x) AS x FROM t GROUP BY 1, 2;
+
+-- row: {"ts":"2026-02-03T10:00:00Z","created":"2020-01-05T00:00:00Z","name":"old","n":7,"big":4611686018427387904,"x":19.99,"amount":"281.09","coins":"123456.000000000000000001","extra":{"a":"5.5","b":null}}
+-- row: {"ts":"2026-02-03T20:00:00Z","created":"2026-02-02T00:00:00Z","name":"new","n":0,"big":9007199254740993,"x":-0.0,"amount":"0.05","coins":"1"}
+
+SELECT CAST(amount * 100.0 AS BIGINT) AS cents, CAST(x * 100 AS BIGINT) AS rounded FROM old;
+-- gives: {"cents":28109,"rounded":1999}
+
+SELECT amount + 0.01 AS raised, amount + 0.01 = 0.06 AS is_six FROM t WHERE name = 'new';
+-- gives: {"raised":0.06,"is_six":true}
+
+SELECT n / 2 AS whole, n / 2.0 AS exact, 2 / 3.0 AS rounded, n / 2e0 AS float FROM old;
+-- gives: {"whole":3,"exact":3.500000000000000000,"rounded":0.666666666666666667,"float":3.5}
+
+SELECT coins * coins AS square FROM old;
+-- gives: {"square":15241383936.000000000000246912000000000000000001}
+
+SELECT CAST(1.005e0 AS DECIMAL(5, 2)) AS price, CAST(x AS DECIMAL(38, 18)) AS wide FROM old;
+-- gives: {"price":1.01,"wide":19.990000000000000000}
+
+SELECT name FROM t WHERE extra->>'a' > 5.49 AND extra->>'a' > 5 AND n * '2' > '13.5';
+-- gives: {"name":"old"}
+
+SELECT name FROM t WHERE n > 0 AND amount / n > 40;
+-- gives: {"name":"old"}
+
+SELECT name FROM (SELECT name, sum(n) AS n, sum(amount) AS amount FROM t GROUP BY 1) WHERE n > 0 AND amount / n > 40;
+-- gives: {"name":"old"}
+
+SELECT amount / (n - 7) FROM old;
+-- fails: Divide by zero
+
+SELECT v FROM (SELECT x * 1e-30 AS v FROM old UNION ALL SELECT amount FROM old) ORDER BY v;
+-- gives: {"v":1.999e-29} {"v":281.09}
+
+SELECT name FROM t WHERE ts - created < INTERVAL '7' DAY;
+-- gives: {"name":"new"}
+
+SELECT name FROM t WHERE ts - created < '1 week' OR ts - created > INTERVAL '7' YEAR;
+-- gives: {"name":"new"}
+
+SELECT count(*) AS n FROM (SELECT CASE WHEN n > 0 THEN INTERVAL '1 day' ELSE INTERVAL '24 hours' END AS span FROM t GROUP BY 1);
+-- gives: {"n":1}
+
+SELECT name FROM t ORDER BY CASE WHEN n > 0 THEN INTERVAL '25 hours' ELSE INTERVAL '1 day' END;
+-- gives: {"name":"new"} {"name":"old"}
+
+SELECT to_char(ts AT TIME ZONE 'Asia/Tokyo', '%H:%M') AS clock, ts AT TIME ZONE 'Asia/Tokyo' AS instant,
+       date_trunc('day', ts AT TIME ZONE 'Asia/Tokyo') AS midnight, to_unixtime(ts AT TIME ZONE '-03:00') AS seconds FROM old;
+-- gives: {"clock":"19:00","instant":"2026-02-03T10:00:00.000Z","midnight":"2026-02-02T15:00:00.000Z","seconds":1770112800}
+
+SELECT CAST(ts AT TIME ZONE 'UTC' AT TIME ZONE 'Asia/Tokyo' AS DATE) AS day, count(*) AS n FROM t GROUP BY 1 ORDER BY 1;
+-- gives: {"day":"2026-02-03","n":1} {"day":"2026-02-04","n":1}
+
+SELECT from_local_time(TIMESTAMP '2026-03-29 02:30:00', 'Europe/Berlin') AS skipped,
+       from_local_time(TIMESTAMP '2026-10-25 02:30:00', 'Europe/Berlin') AS twice;
+-- gives: {"skipped":"2026-03-29T01:30:00.000Z","twice":"2026-10-25T00:30:00.000Z"}
+
+SELECT CAST(CAST(n AS INT) AS TIMESTAMP) AS whole, CAST(x AS TIMESTAMP) AS fraction FROM old;
+-- gives: {"whole":"1970-01-01T00:00:07.000Z","fraction":"1970-01-01T00:00:19.990Z"}
+
+SELECT to_timestamp(x * 1e300) FROM old;
+-- fails: does not fit
+
+SELECT sum(big * 4) OVER (PARTITION BY window, name) AS v FROM names;
+-- gives: {"v":36028797018963972}
+
+SELECT sum(big * 4) FROM t;
+-- fails: Overflow
+
+SELECT sum(big) FROM (SELECT big FROM t UNION ALL SELECT big FROM t);
+-- fails: the sum overflows BIGINT
+
+SELECT -(-big - big) FROM old;
+-- fails: Overflow
+
+SELECT median(big) AS middle, avg(amount) AS mean, percentile_cont(0.25) WITHIN GROUP (ORDER BY amount DESC) AS high,
+       percentile_disc(0.5) WITHIN GROUP (ORDER BY name) AS name, median(ts) AS time FROM t;
+-- gives: {"middle":2310346608841064448.5,"mean":140.570000000000000000,"high":210.8300,"name":"new","time":"2026-02-03T15:00:00.000Z"}
+
+SELECT sum(v) OVER (ORDER BY i ROWS 1 PRECEDING) AS v FROM (VALUES (1, 1e30), (2, 1e0), (3, 1e0)) AS given (i, v) ORDER BY i DESC LIMIT 1;
+-- gives: {"v":2.0}
+
+SELECT lag(n, 1, 0.5) OVER (ORDER BY ts) AS before FROM t ORDER BY ts;
+-- gives: {"before":0.5} {"before":7.0}
+
+SELECT count(DISTINCT v) AS n FROM (SELECT x / 0 AS v FROM t WHERE n = 0 UNION ALL SELECT -(x / 0) FROM t WHERE n = 0) WHERE v > 1e308;
+-- gives: {"n":1}
+
+SELECT extra->'missing' AS missing, extra->'b' AS nothing, extra->'a' AS text FROM old;
+-- gives: {"missing":null,"nothing":null,"text":"\"5.5\""}
+
+SELECT amount FROM t ORDER BY ts DESC LIMIT 1;
+-- gives: {"amount":0.05}
+
+SELECT name FROM names ORDER BY big - x;
+-- gives: {"name":"new"} {"name":"old"}
+
+SELECT name FROM (SELECT tumble(INTERVAL '1 day') AS window, name FROM t GROUP BY 1, 2 ORDER BY max(ts) DESC LIMIT 1);
+-- gives: {"name":"new"}
+
+SELECT name FROM t WHERE x IN (SELECT 19.99 UNION ALL SELECT 0.5) AND EXISTS (SELECT 1 FROM t AS other WHERE other.n < t.n);
+-- gives: {"name":"old"}
+
+WITH RECURSIVE halves (v) AS (SELECT 8 UNION ALL SELECT v / 2 FROM halves WHERE v > 1) SELECT sum(v + value) AS total FROM halves, generate_series(1, 2);
+-- gives: {"total":42}
+
+SELECT hop(INTERVAL '2 seconds', INTERVAL '3 seconds') AS window, count(*) FROM t GROUP BY 1 ORDER BY 2;
+-- fails: a multiple of its slide
