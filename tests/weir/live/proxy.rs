@@ -17,13 +17,15 @@ pub enum Mischief {
 #[derive(Default)]
 pub struct Proxy {
     pub is_down: AtomicBool,
+    /// Makes a Redis cluster node greet as a single server, as Redis Enterprise does.
+    pub hides_cluster: AtomicBool,
     pub inserts: Mutex<VecDeque<Mischief>>,
 }
 
 impl Proxy {
     /// Returns `url` with the proxy's address in place of the service's.
     pub fn before(url: &str) -> (Arc<Self>, String) {
-        let service = url.split('/').nth(2).unwrap().to_owned();
+        let service = url.split('/').nth(2).unwrap().rsplit('@').next().unwrap().to_owned();
         let (proxy, listener) = (Arc::<Self>::default(), TcpListener::bind("127.0.0.1:0").unwrap());
         let (url, shared) =
             (url.replace(&service, &listener.local_addr().unwrap().to_string()), Arc::clone(&proxy));
@@ -44,7 +46,12 @@ impl Proxy {
             scope.spawn(move || {
                 let mut bytes = [0; 65_536];
                 while let Ok(length @ 1..) = replies.read(&mut bytes) {
-                    if loses_reply.load(Ordering::SeqCst) || asker.write_all(&bytes[..length]).is_err() {
+                    let mut reply = bytes[..length].to_vec();
+                    if self.hides_cluster.load(Ordering::SeqCst) {
+                        let text = String::from_utf8_lossy(&reply);
+                        reply = text.replace("$7\r\ncluster\r\n", "$10\r\nstandalone\r\n").into_bytes();
+                    }
+                    if loses_reply.load(Ordering::SeqCst) || asker.write_all(&reply).is_err() {
                         break;
                     }
                 }

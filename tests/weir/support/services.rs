@@ -16,7 +16,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 use weir_connectors::clickhouse::{Address, Database};
 
-use super::{Project, eventually};
+use super::{Project, eventually, repository, text_of};
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -213,6 +213,101 @@ impl DerefMut for Installation {
     fn deref_mut(&mut self) -> &mut Project {
         &mut self.project
     }
+}
+
+/// Services for one test alone, which it may kill or set up differently.
+pub struct OwnServices {
+    folder: tempfile::TempDir,
+    exports: String,
+}
+
+impl OwnServices {
+    pub fn up(names: &[&str]) -> Self {
+        let mut services = Self { folder: tempfile::tempdir().unwrap(), exports: String::new() };
+        services.exports = services.script(&[&["up"], names].concat());
+        services
+    }
+
+    pub fn script(&self, arguments: &[&str]) -> String {
+        let output = Command::new(repository("scripts/services"))
+            .args(arguments)
+            .env("WEIR_SERVICES_DIR", self.folder.path())
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", text_of(&output));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    /// For a service that is not among these, the shared one's.
+    pub fn variable(&self, name: &str) -> String {
+        let start = format!("export {name}=");
+        let own = self.exports.lines().find_map(|line| line.strip_prefix(&start));
+        own.map_or_else(|| variable(name), |value| value.trim_matches(['\'', '"']).to_owned())
+    }
+
+    pub fn path(&self, name: &str) -> std::path::PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+impl Drop for OwnServices {
+    fn drop(&mut self) {
+        self.script(&["down"]);
+    }
+}
+
+/// Sends a command whose arguments have no spaces.
+pub fn tell_redis<T: redis::FromRedisValue>(url: &str, command: &str) -> T {
+    let mut connection = redis::Client::open(url).unwrap().get_connection().unwrap();
+    redis::Cmd::new().arg(Vec::from_iter(command.split(' '))).query(&mut connection).unwrap()
+}
+
+/// A Redis that takes only those who log in.
+pub struct GuardedRedis {
+    /// Without TLS, as the default user.
+    pub admin_url: String,
+    tls_address: String,
+    is_cluster: bool,
+}
+
+impl GuardedRedis {
+    /// A single server and a cluster. All tests share them.
+    pub fn both() -> [Self; 2] {
+        let guarded = |plain: &str, tls: &str, is_cluster| Self {
+            admin_url: variable(plain),
+            tls_address: variable(tls).split_once('@').unwrap().1.to_owned(),
+            is_cluster,
+        };
+        [
+            guarded("WEIR_TEST_REDIS_GUARDED", "WEIR_TEST_REDIS_TLS", false),
+            guarded("WEIR_TEST_REDIS_ONE_SHARD", "WEIR_TEST_REDIS_TLS_CLUSTER", true),
+        ]
+    }
+
+    /// Creates `role` as docs/redis.md gives it, under the `name`, and returns its address with TLS.
+    pub fn documented_user(&self, role: &str, name: &str, keys: &str) -> String {
+        let page = std::fs::read_to_string(repository("docs/redis.md")).unwrap();
+        let start = format!("ACL SETUSER {role} ");
+        let rules = page.lines().find_map(|line| line.strip_prefix(&start)).unwrap();
+        let mut rules = rules.replace("PASSWORD", "hunter2,@x").replace("KEYS", keys);
+        if self.is_cluster {
+            let more = page.split_once("On a cluster, add `").unwrap().1.split_once('`').unwrap().0;
+            rules += &format!(" {more}");
+        }
+        tell_redis::<()>(&self.admin_url, &format!("ACL SETUSER {name} {rules}"));
+        format!("rediss://{name}:hunter2,@x@{}", self.tls_address)
+    }
+}
+
+/// Serves `routes` for as long as the tests run, and returns their origin.
+pub fn stand_in(routes: axum::Router) -> String {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let origin = format!("http://{}", listener.local_addr().unwrap());
+    listener.set_nonblocking(true).unwrap();
+    std::thread::spawn(move || {
+        block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener)?, routes).await })
+    });
+    origin
 }
 
 /// A `weir` process, which is killed when this is dropped.
