@@ -1,5 +1,7 @@
 //! Avro through real Kafka. The registry is a stand-in that answers the two calls Weir makes.
 
+mod types;
+
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -9,7 +11,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
-use crate::support::services::{Installation, block_on};
+use crate::support::services::{Installation, stand_in};
 use crate::support::{assert_mentions, parse_rows};
 
 #[derive(Default)]
@@ -20,18 +22,19 @@ struct Registry {
 
 async fn schema(
     State(registry): State<Arc<Registry>>,
-    Path(id): Path<usize>,
+    Path(id): Path<i32>,
     headers: HeaderMap,
 ) -> (StatusCode, Json<Value>) {
     let fails = registry
         .failures_left
         .fetch_update(Ordering::SeqCst, Ordering::SeqCst, |left| left.checked_sub(1))
         .is_ok();
-    match registry.schemas.lock().unwrap().get(id) {
+    match registry.schemas.lock().unwrap().get(id as usize) {
         _ if headers["authorization"] != "Basic a2V5OnNlY3JldA==" => {
             (StatusCode::UNAUTHORIZED, Json(json!({"message": "Unauthorized"})))
         }
         _ if fails => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({}))),
+        Some(schema) if schema.is_object() => (StatusCode::OK, Json(schema.clone())),
         Some(schema) => (StatusCode::OK, Json(json!({"schema": schema}))),
         None => (StatusCode::NOT_FOUND, Json(json!({"error_code": 40403, "message": "Schema not found"}))),
     }
@@ -41,6 +44,19 @@ async fn register(State(registry): State<Arc<Registry>>, body: String) -> Json<V
     let mut schemas = registry.schemas.lock().unwrap();
     schemas.push(serde_json::from_str::<Value>(&body).unwrap()["schema"].clone());
     Json(json!({"id": schemas.len() - 1}))
+}
+
+/// Starts the registry, and returns the options of a table that uses it.
+fn avro_options(registry: Arc<Registry>) -> String {
+    let routes = Router::new()
+        .route("/schemas/ids/{id}", get(schema))
+        .route("/subjects/{subject}/versions", post(register))
+        .with_state(registry);
+    format!(
+        "connector = 'kafka', bootstrap_servers = '${{kafka_brokers}}', format = 'avro', 'avro.confluent_schema_registry' = 'true',
+         'schema_registry.endpoint' = '{}', 'schema_registry.api_key' = 'key', 'schema_registry.api_secret' = '${{secret}}'",
+        stand_in(routes)
+    )
 }
 
 #[test]
@@ -58,20 +74,7 @@ fn avro_is_read_under_its_writers_schema_and_written_under_our_own() {
         .unwrap()
         .push(json!({"type": "record", "name": "Order", "fields": fields}).to_string().into());
     registry.failures_left.store(3, Ordering::SeqCst);
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    listener.set_nonblocking(true).unwrap();
-    let avro = format!(
-        "connector = 'kafka', bootstrap_servers = '${{kafka_brokers}}', format = 'avro', 'avro.confluent_schema_registry' = 'true',
-         'schema_registry.endpoint' = 'http://{}', 'schema_registry.api_key' = 'key', 'schema_registry.api_secret' = '${{secret}}'",
-        listener.local_addr().unwrap()
-    );
-    let routes = Router::new()
-        .route("/schemas/ids/{id}", get(schema))
-        .route("/subjects/{subject}/versions", post(register))
-        .with_state(registry);
-    std::thread::spawn(move || {
-        block_on(async { axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).await })
-    });
+    let avro = avro_options(registry);
 
     let mut weir = Installation::new();
     weir.set("secret", "secret");

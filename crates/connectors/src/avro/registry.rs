@@ -1,17 +1,12 @@
 //! A Confluent schema registry.
 
-use std::time::Duration;
-
-use base64::Engine as _;
 use serde_json::{Value, json};
-use ureq::Agent;
 use ureq::http::Request;
-use ureq::tls::{RootCerts, TlsConfig};
-use url::Url;
 use weir_engine::Fault;
 use weir_plan::{Options, PlanError};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+use crate::rest;
+
 const SCHEMA_NOT_FOUND: u64 = 40403;
 
 /// Not `Debug`: it holds a secret.
@@ -34,25 +29,29 @@ impl Registry {
         }
         options.take("format");
         let endpoint = options.require("schema_registry.endpoint")?.trim_end_matches('/').to_owned();
-        if !Url::parse(&endpoint)
-            .is_ok_and(|url| matches!(url.scheme(), "http" | "https") && !url.authority().contains('@'))
-        {
+        if !rest::is_plain_url(&endpoint) {
             let expected = "write http[s]://host:port, with any login in 'schema_registry.api_key' and 'schema_registry.api_secret'";
             return Err(options.error("schema_registry.endpoint", expected));
         }
-        let login = match options.take("schema_registry.api_key") {
-            Some(key) => Some(format!("{key}:{}", options.require("schema_registry.api_secret")?)),
+        let authorization = match options.take("schema_registry.api_key") {
+            Some(key) => Some(rest::basic_login(&key, &options.require("schema_registry.api_secret")?)),
             None => None,
         };
-        let authorization =
-            login.map(|login| format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(login)));
         Ok(Some(Self { endpoint, authorization }))
     }
 
-    /// None if the registry has no such id.
-    pub(super) fn schema(&self, id: u32) -> Result<Option<String>, Fault> {
+    /// The text of an Avro schema, or why the id names none.
+    pub(super) fn schema(&self, id: u32) -> Result<Result<String, String>, Fault> {
+        // Ids are Java ints. Asked for a larger one, a registry answers as if the path were wrong.
+        if i32::try_from(id).is_err() {
+            return Ok(Err("no registry gives so large an id".to_owned()));
+        }
         let answer = self.ask("GET", &format!("/schemas/ids/{id}"), String::new())?;
-        Ok(answer["schema"].as_str().map(str::to_owned))
+        Ok(match (answer["schema"].as_str(), answer["schemaType"].as_str().unwrap_or("AVRO")) {
+            (None, _) => Err("the registry does not have it".to_owned()),
+            (Some(text), "AVRO") => Ok(text.to_owned()),
+            (Some(_), other) => Err(format!("it is {other}, not Avro")),
+        })
     }
 
     /// Returns the schema's id. Registering it again gives the same one.
@@ -67,32 +66,22 @@ impl Registry {
     }
 
     fn ask(&self, method: &str, path: &str, body: String) -> Result<Value, Fault> {
-        let problem =
-            |cause: &dyn std::fmt::Display| format!("the schema registry at {}: {cause}", self.endpoint);
-        let config = Agent::config_builder()
-            .timeout_global(Some(TIMEOUT))
-            .http_status_as_error(false)
-            .max_redirects(0);
-        let agent: Agent = config
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
-            .build()
-            .into();
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.endpoint));
+        let service = format!("the schema registry at {}", self.endpoint);
+        let mut request = Request::builder()
+            .method(method)
+            .uri(format!("{}{path}", self.endpoint))
+            .header("Content-Type", "application/vnd.schemaregistry.v1+json");
         if let Some(authorization) = &self.authorization {
             request = request.header("Authorization", authorization);
         }
-        let request = request.header("Content-Type", "application/vnd.schemaregistry.v1+json").body(body);
-        let answered = agent.run(request.map_err(|error| Fault::Permanent(problem(&error)))?);
-        let answered =
-            answered.and_then(|mut response| Ok((response.status(), response.body_mut().read_to_string()?)));
-        let (status, text) = answered.map_err(|error| Fault::Transient(problem(&error)))?;
-        let answer: Value = serde_json::from_str(&text).unwrap_or_default();
-        let refusal = problem(&format!("{status} {}", answer["message"].as_str().unwrap_or_default()));
-        match status.as_u16() {
-            200 if answer.is_object() => Ok(answer),
-            404 if answer["error_code"] == SCHEMA_NOT_FOUND => Ok(Value::Null),
-            408 | 429 | 500.. => Err(Fault::Transient(refusal)),
-            _ => Err(Fault::Permanent(refusal)),
+        let answer = rest::send(&service, request, body)?;
+        match answer.status.as_u16() {
+            200 if answer.body.is_object() => Ok(answer.body),
+            404 if answer.body["error_code"] == SCHEMA_NOT_FOUND => Ok(Value::Null),
+            _ => {
+                let message = answer.body["message"].as_str().unwrap_or_default();
+                Err(answer.fault(format!("{service}: {} {message}", answer.status)))
+            }
         }
     }
 }
