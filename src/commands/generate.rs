@@ -3,6 +3,8 @@
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -15,6 +17,7 @@ use weir_traffic::{Event, Shape, Stream, Traffic};
 use crate::logging::count;
 use crate::project::Project;
 use crate::settings::Overrides;
+use crate::supervisor::on_stop_signal;
 
 /// Write seeded traffic, with planted incidents, to Kafka or to files
 #[derive(clap::Args)]
@@ -74,6 +77,8 @@ pub struct Args {
 const DEFAULT_SPAN: Duration = Duration::from_secs(120);
 /// Live traffic comes in rounds, each with its own incidents.
 const LIVE_ROUND: Duration = Duration::from_secs(300);
+/// How soon a live stream that waits for its next event notices a signal.
+const STOP_CHECK_MS: i64 = 100;
 
 fn stream_parser() -> impl TypedValueParser<Value = Stream> {
     let named =
@@ -104,36 +109,55 @@ impl Args {
         let topics: Vec<String> =
             streams.iter().map(|stream| format!("{}{}", installation.topic_prefix, stream.name())).collect();
         let loader = &Loader::connect(&installation.kafka, &topics)?;
+        let stopping = &Arc::new(AtomicBool::new(false));
+        let signalled = Arc::clone(stopping);
+        on_stop_signal(move || signalled.store(true, Ordering::Relaxed))?;
         if !self.live {
-            return streams
-                .iter()
-                .zip(&topics)
-                .try_for_each(|(&stream, topic)| self.produce_one(stream, topic, loader));
+            for (&stream, topic) in streams.iter().zip(&topics) {
+                self.produce_one(stream, topic, loader, stopping)?;
+                if stopping.load(Ordering::Relaxed) {
+                    bail!("stopped by a signal");
+                }
+            }
+            return Ok(());
         }
         let (ended, endings) = std::sync::mpsc::channel();
         std::thread::scope(|scope| {
             for (&stream, topic) in streams.iter().zip(&topics) {
                 let ended = ended.clone();
-                scope.spawn(move || ended.send(self.produce_one(stream, topic, loader)));
+                scope.spawn(move || ended.send(self.produce_one(stream, topic, loader, stopping)));
             }
             drop(ended);
-            endings.iter().collect()
+            let outcome = endings.iter().collect();
+            // If one stream has failed, the others end too.
+            stopping.store(true, Ordering::Relaxed);
+            outcome
         })
     }
 
-    fn produce_one(&self, stream: Stream, topic: &str, loader: &Loader) -> Result<()> {
+    /// Whatever it reports as sent has arrived, also when it is stopped.
+    fn produce_one(&self, stream: Stream, topic: &str, loader: &Loader, stopping: &AtomicBool) -> Result<()> {
+        let is_stopping = || stopping.load(Ordering::Relaxed);
         let is_endless = self.live && self.events.is_none() && self.duration.is_none();
-        for round in 0..if is_endless { u64::MAX } else { 1 } {
+        for round in 0.. {
             let (shape, traffic) = self.traffic(stream, round, is_endless.then_some(LIVE_ROUND))?;
             let bar = if self.live { ProgressBar::hidden() } else { ProgressBar::new(shape.events) };
+            let mut sent = 0;
             for event in traffic.progress_with(bar) {
-                if self.live {
-                    wait_until(event.time_ms);
+                while self.live && !is_stopping() && Utc::now().timestamp_millis() < event.time_ms {
+                    wait_until(event.time_ms.min(Utc::now().timestamp_millis() + STOP_CHECK_MS));
                 }
-                loader.send(topic, Some(&event.key), Some(event.line.as_bytes()), None)?;
+                if is_stopping() {
+                    break;
+                }
+                loader.send(topic, Some(event.key.as_bytes()), Some(event.line.as_bytes()), None)?;
+                sent += 1;
             }
             loader.flush()?;
-            eprintln!("Sent {} events to the topic {topic}", count(shape.events));
+            eprintln!("Sent {} events to the topic {topic}", count(sent));
+            if !is_endless || is_stopping() {
+                break;
+            }
         }
         Ok(())
     }

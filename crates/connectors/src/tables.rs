@@ -6,7 +6,7 @@ use std::time::Duration;
 use weir_engine::{Courier, DEAD_LETTERS, Fault, Input, LookupInput, Output};
 use weir_plan::{Options, Pipeline, PlanError, Table};
 
-use crate::avro::{AvroDecoder, Registry};
+use crate::avro::{self, AvroDecoder, Registry};
 use crate::console::Stdout;
 use crate::format::Format;
 use crate::{clickhouse, kafka, redis};
@@ -29,6 +29,7 @@ pub struct Tables {
     pub sources: Vec<SourceSpec>,
     pub lookups: Vec<LookupSpec>,
     pub sinks: Vec<SinkSpec>,
+    name: String,
     /// Names this pipeline to Kafka.
     client_id: String,
     topic_prefix: String,
@@ -75,7 +76,7 @@ impl SourceSpec {
         Ok(Input {
             source: Box::new(kafka::KafkaSource::connect(options, skip_gaps)?),
             decoder: if let Some(registry) = &self.registry {
-                Box::new(AvroDecoder::new(registry.clone(), json))
+                Box::new(AvroDecoder::new(registry.clone(), &self.table, json))
             } else {
                 json
             },
@@ -127,6 +128,7 @@ impl Tables {
             sources: sources.collect::<Result<_, _>>()?,
             lookups: pipeline.lookups.iter().map(read_lookup).collect::<Result<_, _>>()?,
             sinks: sinks.collect::<Result<_, _>>()?,
+            name: name.to_owned(),
             client_id,
             topic_prefix: installation.topic_prefix.clone(),
         })
@@ -152,7 +154,7 @@ impl Tables {
             .iter()
             .filter_map(SourceSpec::kafka)
             .try_for_each(|source| kafka::require_topic(&source.cluster, &source.topic))?;
-        self.kafka_sinks().iter().try_for_each(|sink| kafka::require_topic(&sink.cluster, &sink.topic))?;
+        self.kafka_sinks().iter().try_for_each(kafka::inspect_sink)?;
         self.lookups.iter().try_for_each(|lookup| lookup.connect().map(drop))?;
         self.sinks.iter().try_for_each(|sink| match sink {
             SinkSpec::Redis(options) => redis::connect_sink(options).map(drop),
@@ -171,7 +173,8 @@ impl Tables {
             couriers: Vec::new(),
         };
         // Kafka goes first: its transaction is what fences a second copy of the pipeline.
-        let kafka = kafka::connect_sinks(self.kafka_sinks(), &self.client_id, &self.topic_prefix)?;
+        let kafka =
+            kafka::connect_sinks(self.kafka_sinks(), &self.name, &self.client_id, &self.topic_prefix)?;
         let mut screens = kafka.screens;
         wires.couriers = kafka.couriers;
         for sink in &self.sinks {
@@ -223,7 +226,11 @@ fn read_source(table: &Table, client_id: &str, installation: &Installation) -> R
     };
     Format::check_readable(table)?;
     let registry = if matches!(feed, Feed::Kafka(_)) { Registry::read(&mut options)? } else { None };
-    let format = if registry.is_some() { Format::JSON } else { Format::read(&mut options, table)? };
+    let format = if registry.is_some() {
+        avro::source_format(&mut options)?
+    } else {
+        Format::read(&mut options, table)?
+    };
     options.finish()?;
     Ok(SourceSpec { table: table.clone(), format, feed, registry, idle_after })
 }
@@ -235,8 +242,8 @@ fn read_lookup(table: &Table) -> Result<LookupSpec, PlanError> {
     }
     expect_role(&mut options, table, "lookup")?;
     Format::check_readable(table)?;
-    let (format, redis) =
-        (Format::read(&mut options, table)?, redis::LookupOptions::read(&mut options, table)?);
+    let format = Format::read(&mut options, table)?;
+    let redis = redis::LookupOptions::read(&mut options, table, format)?;
     options.finish()?;
     Ok(LookupSpec { table: table.clone(), format, redis })
 }

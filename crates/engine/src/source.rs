@@ -71,6 +71,10 @@ pub struct Bookmark {
     /// Differs once the topic has been deleted and created again.
     pub topic_id: Option<String>,
     pub next_offsets: BTreeMap<i32, i64>,
+    /// Of the last record read in each partition, where that is known. It shows whether the records
+    /// before an offset are still the same ones.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub leader_epochs: BTreeMap<i32, i32>,
 }
 
 /// Which records to read.
@@ -108,10 +112,13 @@ pub trait Source: Send {
     fn bookmark(&self) -> Bookmark;
 }
 
+/// The record under a key, or why what is there is no record.
+pub type Found = Result<Arc<[u8]>, String>;
+
 /// A table that is read by key.
 pub trait Lookup: Send + Sync {
     /// The record under each key, where there is one.
-    fn fetch(&self, keys: &[&str]) -> Result<Vec<Option<Arc<[u8]>>>, Fault>;
+    fn fetch(&self, keys: &[&str]) -> Result<Vec<Option<Found>>, Fault>;
 }
 
 pub struct Decoded {

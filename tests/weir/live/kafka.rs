@@ -1,5 +1,9 @@
 //! What can happen to a topic, and to two processes that share one.
 
+mod clients;
+mod rules;
+mod truncation;
+
 use rdkafka::admin::{AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{Offset, TopicPartitionList};
@@ -11,9 +15,12 @@ use crate::support::services::{Installation, TIMEOUT, block_on, variable};
 use crate::support::{assert_mentions, assert_same_rows, case, eventually, expected};
 
 fn create_topic(weir: &Installation, name: &str, max_message_bytes: &str) {
+    create_topic_with(weir, name, &[("max.message.bytes", max_message_bytes)]);
+}
+
+fn create_topic_with(weir: &Installation, name: &str, settings: &[(&str, &str)]) {
     let name = weir.topic(name);
-    let topic =
-        NewTopic::new(&name, 4, TopicReplication::Fixed(1)).set("max.message.bytes", max_message_bytes);
+    let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(&name, 4, TopicReplication::Fixed(1)) };
     eventually("the topic to be created", || {
         block_on(weir.admin().create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).ok()
     });
@@ -199,7 +206,7 @@ fn a_second_process_is_refused_or_fences_the_first() {
     let second = weir.start("run copy.sql --state-dir twin");
     second.await_ready();
     produce_ids(&weir, 0, 6..9);
-    assert_mentions(&first.await_failure(), &["another process has taken over"]);
+    assert_mentions(&first.await_failure(), &["another process has taken over", "transaction.timeout.ms"]);
     weir.await_no_lag("copy", "events");
     second.stop();
     assert_mentions(&weir.fails("run copy.sql --state-dir backup"), &["a later or diverged copy"]);

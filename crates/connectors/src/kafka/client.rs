@@ -1,14 +1,21 @@
 //! Client settings for a cluster, the questions any client asks it, and what its errors mean.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use rdkafka::admin::AdminClient;
+use rdkafka::bindings::rd_kafka_t;
 use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use weir_engine::Fault;
+
+use super::oauth::{self, Login, Renewal};
+use super::properties::{self, identity};
 
 /// How long a cluster has to answer when a command starts.
 const FIRST_CONTACT: Duration = Duration::from_secs(8);
@@ -22,8 +29,6 @@ const RESERVED: &[&str] = &[
     "enable.idempotence",
     "group.id",
     "isolation.level",
-    "metadata.broker.list",
-    "request.required.acks",
     "transactional.id",
 ];
 
@@ -32,41 +37,37 @@ const RESERVED: &[&str] = &[
 pub struct Cluster {
     pub brokers: String,
     pub properties: BTreeMap<String, String>,
+    /// Of the topics that Weir creates. By default, one per broker, up to three.
+    pub topic_replicas: Option<u16>,
 }
 
 impl Cluster {
     /// Adds librdkafka properties written `name=value,name=value`. Errors never quote a value.
     pub fn add_properties(&mut self, list: &str) -> Result<(), String> {
-        for entry in list.split(',').filter(|entry| !entry.trim().is_empty()) {
-            let (name, value) =
-                entry.split_once('=').ok_or("Kafka client settings are written name=value,name=value")?;
-            self.set(name.trim(), value.trim())?;
+        for (name, value) in properties::parse(list)? {
+            self.set(name, value)?;
         }
         Ok(())
     }
 
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
-        if RESERVED.contains(&name) {
+        if RESERVED.iter().any(|reserved| identity(reserved) == identity(name)) {
             return Err(format!("Weir sets the Kafka property `{name}` itself"));
         }
-        ClientConfig::new().set(name, value).create_native_config().map_err(|error| match error {
-            KafkaError::ClientConfig(_, cause, ..)
-                if !name.contains("password") && !name.contains("secret") =>
-            {
-                cause
-            }
-            _ => format!("the Kafka property `{name}` is unknown or has an invalid value"),
-        })?;
+        if !oauth::owns(name) {
+            check_property(name, value)?;
+        }
+        self.properties.retain(|earlier, _| identity(earlier) != identity(name));
         self.properties.insert(name.to_owned(), value.to_owned());
         Ok(())
     }
 
     /// The user's properties override `defaults`.
-    pub(super) fn client<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    pub(super) fn client<C: ClientContext, T: FromClientConfigAndContext<C> + Native>(
         &self,
         context: C,
         defaults: &[(&str, &str)],
-    ) -> Result<T, Fault> {
+    ) -> Result<Client<T>, Fault> {
         let mut config = ClientConfig::new();
         let shared = [
             ("bootstrap.servers", self.brokers.as_str()),
@@ -79,19 +80,28 @@ impl Cluster {
             // The built-in OpenSSL does not know where this system keeps its certificates.
             ("ssl.ca.location", "probe"),
         ];
-        config
-            .extend(shared.iter().chain(defaults).map(|(name, value)| (name.to_string(), value.to_string())));
-        config.extend(self.properties.clone());
-        config
+        for (name, value) in shared.iter().chain(defaults) {
+            if !self.properties.keys().any(|own| identity(own) == identity(name)) {
+                config.set(*name, *value);
+            }
+        }
+        config.extend(self.properties.clone().into_iter().filter(|(name, _)| !oauth::owns(name)));
+        let login = Login::read(&self.properties).map_err(Fault::Permanent)?;
+        let inner: T = config
             .create_with_context(context)
-            .map_err(|error| Fault::Permanent(format!("cannot set up a Kafka client: {error}")))
+            .map_err(|error| Fault::Permanent(format!("cannot set up a Kafka client: {error}")))?;
+        // SAFETY: a `Client` drops its renewal first.
+        let renewal = login.map(|login| unsafe { login.keep_up(inner.native()) }).transpose()?;
+        Ok(Client { _renewal: renewal, inner })
     }
 
     pub(super) fn fault(&self, doing: &str, error: &KafkaError) -> Fault {
         let message = format!("Kafka at {}: cannot {doing}: {error}", self.brokers);
         match error.rdkafka_error_code() {
             Some(Code::Fenced | Code::ProducerFenced) => Fault::Permanent(format!(
-                "another process has taken over this pipeline on Kafka at {}; run one copy at a time",
+                "Kafka at {} has ended this pipeline's transaction. Either another process has taken over \
+                 (run one copy at a time), or this one stalled for longer than transaction.timeout.ms \
+                 (start it again; nothing is lost)",
                 self.brokers
             )),
             Some(
@@ -115,6 +125,52 @@ impl Cluster {
             ) => Fault::Permanent(message),
             _ => Fault::Transient(message),
         }
+    }
+}
+
+fn check_property(name: &str, value: &str) -> Result<(), String> {
+    let is_secret = name.contains("password") || name.contains("secret");
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(_, cause, ..)) if !is_secret => Err(cause),
+        Err(_) => Err(format!("the Kafka property `{name}` is unknown or has an invalid value")),
+    }
+}
+
+/// A consumer, producer or admin client that stays logged in.
+pub(super) struct Client<T> {
+    /// Comes first, so that it ends before the client does.
+    _renewal: Option<Renewal>,
+    inner: T,
+}
+
+impl<T> Deref for Client<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.inner
+    }
+}
+
+pub(super) trait Native {
+    fn native(&self) -> *mut rd_kafka_t;
+}
+
+impl<C: ConsumerContext> Native for BaseConsumer<C> {
+    fn native(&self) -> *mut rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl<C: ProducerContext> Native for BaseProducer<C> {
+    fn native(&self) -> *mut rd_kafka_t {
+        self.client().native_ptr()
+    }
+}
+
+impl<C: ClientContext> Native for AdminClient<C> {
+    fn native(&self) -> *mut rd_kafka_t {
+        self.inner().native_ptr()
     }
 }
 
@@ -143,10 +199,12 @@ impl ClientContext for Listener {
 
 impl ConsumerContext for Listener {}
 
+pub(super) type Reader = Client<BaseConsumer<Listener>>;
+
 /// A client that only asks. It has its own connections, so it never waits behind a fetch.
 pub(super) struct Inspector {
     pub cluster: Cluster,
-    pub consumer: BaseConsumer<Listener>,
+    pub consumer: Reader,
 }
 
 impl Inspector {

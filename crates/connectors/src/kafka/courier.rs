@@ -6,16 +6,22 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use datafusion::arrow::array::BooleanArray;
+use datafusion::arrow::compute::filter_record_batch;
+use datafusion::arrow::error::ArrowError;
+use datafusion::arrow::record_batch::RecordBatch;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::Producer;
-use weir_engine::{Courier, Delivery, Fault, Screen, Stamp};
+use weir_engine::{
+    Courier, DEAD_LETTERS, DeadLetter, Delivery, Fault, LostResult, Screen, Stamp, dead_letter_rows,
+};
 
-use super::admin::{commit_topic, create_missing_topics, message_limits};
+use super::admin::{commit_topic, create_missing_topics, require_topic, topic_rules};
 use super::client::{Cluster, Inspector, positions};
 use super::loader::Loader;
 use super::options::SinkOptions;
-use super::topic_sink::TopicSink;
+use super::topic_sink::{TopicSink, check_keyed};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MARKER_FORMAT: &str = "weir1";
@@ -26,8 +32,15 @@ pub(crate) struct Sinks {
     pub screens: BTreeMap<String, Box<dyn Screen>>,
 }
 
+/// Checks that the sink's topic exists and can take its rows. Changes nothing.
+pub(crate) fn inspect_sink(sink: &SinkOptions) -> Result<(), Fault> {
+    require_topic(&sink.cluster, &sink.topic)?;
+    topic_rules(&sink.cluster, &[&sink.topic])?.into_iter().try_for_each(|rules| check_keyed(sink, rules))
+}
+
 pub(crate) fn connect_sinks(
     mut sinks: Vec<SinkOptions>,
+    pipeline: &str,
     client_id: &str,
     topic_prefix: &str,
 ) -> Result<Sinks, Fault> {
@@ -38,12 +51,11 @@ pub(crate) fn connect_sinks(
         sinks.iter().try_for_each(|sink| inspector.require_topic(&sink.topic).map(drop))?;
         let commit_topic = commit_topic(topic_prefix);
         create_missing_topics(&cluster, &[(commit_topic.clone(), 1)])?;
-        let limits =
-            message_limits(&cluster, &sinks.iter().map(|sink| sink.topic.as_str()).collect::<Vec<_>>())?;
+        let rules = topic_rules(&cluster, &sinks.iter().map(|sink| sink.topic.as_str()).collect::<Vec<_>>())?;
         let sinks: Vec<TopicSink> = sinks
             .into_iter()
-            .zip(&limits)
-            .map(|(options, &limit)| TopicSink::new(options, limit))
+            .zip(&rules)
+            .map(|(options, &rules)| TopicSink::new(options, rules))
             .collect::<Result<_, _>>()?;
         for sink in &sinks {
             connected.screens.insert(sink.options.table.clone(), Box::new(sink.clone()));
@@ -53,14 +65,15 @@ pub(crate) fn connect_sinks(
             0 => client_id.to_owned(),
             earlier => format!("{client_id}-{earlier}"),
         };
-        let (smallest, largest) =
-            (limits.iter().min().copied().unwrap_or(0), limits.iter().max().copied().unwrap_or(0));
+        let limits = rules.iter().map(|rules| rules.max_message_bytes);
+        let (smallest, largest) = (limits.clone().min().unwrap_or(0), limits.max().unwrap_or(0));
         let settings = [
             ("batch.size", smallest.min(1_000_000)),
             ("message.max.bytes", largest.clamp(1_000_000, 1_000_000_000)),
         ];
         let settings = settings.map(|(name, bytes)| (name, bytes.to_string()));
         connected.couriers.push(Box::new(KafkaCourier {
+            pipeline: pipeline.to_owned(),
             cluster,
             id,
             commit_topic,
@@ -73,6 +86,7 @@ pub(crate) fn connect_sinks(
 }
 
 struct KafkaCourier {
+    pipeline: String,
     cluster: Cluster,
     /// The transactional id.
     id: String,
@@ -87,6 +101,8 @@ struct Session {
     loader: Loader,
     markers: Inspector,
     marker: Option<String>,
+    /// Its first rows may have been screened long ago, under other settings of their topics.
+    is_new: bool,
 }
 
 impl Courier for KafkaCourier {
@@ -100,6 +116,7 @@ impl Courier for KafkaCourier {
             self.transact(&session, delivery)?;
             session.marker = Some(marker_of(delivery.stamp));
         }
+        session.is_new = false;
         self.session = Some(session);
         Ok(())
     }
@@ -129,7 +146,7 @@ impl KafkaCourier {
             .init_transactions(TIMEOUT)
             .map_err(|error| loader.fault("start a transactional producer", &error))?;
         let markers = markers("read_committed")?;
-        Ok(Session { loader, marker: self.read_marker(&markers)?, markers })
+        Ok(Session { loader, marker: self.read_marker(&markers)?, markers, is_new: true })
     }
 
     fn read_marker(&self, markers: &Inspector) -> Result<Option<String>, Fault> {
@@ -164,12 +181,51 @@ impl KafkaCourier {
         )))
     }
 
-    fn transact(&self, Session { loader, markers, .. }: &Session, delivery: &Delivery) -> Result<(), Fault> {
+    fn sink(&self, table: &str) -> Option<&TopicSink> {
+        self.sinks.iter().find(|sink| sink.options.table == table)
+    }
+
+    /// Sends the rows that the topic takes as it is set now, and a dead letter for each other one.
+    fn send_screened(&self, loader: &Loader, sink: &TopicSink, rows: &RecordBatch) -> Result<(), Fault> {
+        let table = &sink.options.table;
+        let Some(dead_letters) = self.sink(DEAD_LETTERS).filter(|_| table != DEAD_LETTERS) else {
+            return sink.send(loader, rows);
+        };
+        let names = Vec::from_iter(rows.schema_ref().fields().iter().map(|field| field.name().clone()));
+        let (mut keep, mut letters) = (vec![true; rows.num_rows()], Vec::new());
+        for (row, reason) in sink.refusals(rows) {
+            if std::mem::take(&mut keep[row]) {
+                letters.push(DeadLetter::for_result(&LostResult::new(
+                    table,
+                    reason,
+                    &names,
+                    rows.columns(),
+                    row,
+                )));
+            }
+        }
+        if !letters.is_empty() {
+            tracing::warn!(
+                pipeline = self.pipeline,
+                table,
+                rows = letters.len(),
+                "saved rows go to the dead letters"
+            );
+        }
+        let failed = |error: ArrowError| Fault::Permanent(error.to_string());
+        sink.send(loader, &filter_record_batch(rows, &BooleanArray::from(keep)).map_err(failed)?)?;
+        dead_letters.send(loader, &dead_letter_rows(&self.pipeline, &letters).map_err(failed)?)
+    }
+
+    fn transact(&self, session: &Session, delivery: &Delivery) -> Result<(), Fault> {
+        let Session { loader, markers, .. } = session;
         let producer = &loader.producer;
         producer.begin_transaction().map_err(|error| loader.fault("begin a transaction", &error))?;
         for parcel in delivery.parcels {
-            if let Some(sink) = self.sinks.iter().find(|sink| sink.options.table == parcel.table) {
-                sink.send(loader, &parcel.rows)?;
+            match self.sink(&parcel.table) {
+                Some(sink) if session.is_new => self.send_screened(loader, sink, &parcel.rows)?,
+                Some(sink) => sink.send(loader, &parcel.rows)?,
+                None => {}
             }
         }
         let group = markers

@@ -14,7 +14,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use weir_engine::{Fault, RawBatch};
 
-use super::client::{Cluster, positions};
+use super::client::{Client, Cluster, positions};
 use super::loader::Loader;
 use super::topic_sink::TopicSink;
 use super::topics::{append, empty_batch};
@@ -40,7 +40,7 @@ pub struct Polled {
 pub struct Member {
     cluster: Cluster,
     topic: String,
-    consumer: BaseConsumer<Membership>,
+    consumer: Client<BaseConsumer<Membership>>,
     /// Another process never shares it: the group's generation is what fences a former owner.
     transactional_id: String,
     /// Dropped at any failure, since starting anew aborts the open transaction.
@@ -112,7 +112,7 @@ impl Member {
         let mut own = cluster.clone();
         // `Membership` knows only the protocol in which every member gives up everything.
         own.properties.retain(|name, _| name != "partition.assignment.strategy" && name != "group.protocol");
-        let consumer: BaseConsumer<Membership> = own.client(Membership::default(), &settings)?;
+        let consumer: Client<BaseConsumer<Membership>> = own.client(Membership::default(), &settings)?;
         consumer.subscribe(&[topic]).map_err(|error| cluster.fault("join a consumer group", &error))?;
         let transactional_id = format!("{group}-{:016x}", RandomState::new().hash_one(group));
         Ok(Self { cluster: own, topic: topic.to_owned(), consumer, transactional_id, loader: None })

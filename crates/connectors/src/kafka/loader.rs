@@ -9,14 +9,14 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
 use weir_engine::Fault;
 
-use super::client::{Cluster, Inspector};
+use super::client::{Client, Cluster, Inspector};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(40);
 const WAIT: Duration = Duration::from_millis(1);
 
 pub struct Loader {
     cluster: Cluster,
-    pub(super) producer: BaseProducer<Receipts>,
+    pub(super) producer: Client<BaseProducer<Receipts>>,
 }
 
 #[derive(Default)]
@@ -72,14 +72,14 @@ impl Loader {
     pub fn send(
         &self,
         topic: &str,
-        key: Option<&str>,
+        key: Option<&[u8]>,
         payload: Option<&[u8]>,
         timestamp_ms: Option<i64>,
     ) -> Result<(), Fault> {
         self.push(BaseRecord { key, payload, timestamp: timestamp_ms, ..BaseRecord::to(topic) })
     }
 
-    pub(super) fn push(&self, mut record: BaseRecord<str, [u8]>) -> Result<(), Fault> {
+    pub(super) fn push(&self, mut record: BaseRecord<[u8], [u8]>) -> Result<(), Fault> {
         let topic = record.topic;
         loop {
             match self.producer.send(record) {

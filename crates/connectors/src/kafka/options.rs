@@ -4,7 +4,7 @@ use weir_engine::DEAD_LETTERS;
 use weir_plan::{Options, PlanError, Table};
 
 use super::client::Cluster;
-use crate::avro::{Registry, schema_of};
+use crate::avro::AvroSink;
 use crate::format::Format;
 use crate::tables::{Installation, column_option, time_column_option};
 
@@ -31,8 +31,8 @@ pub struct SinkOptions {
     pub topic: String,
     pub(crate) table: String,
     pub(super) format: Format,
-    /// Replaces `format`: the registry, and the schema to register there.
-    pub(super) avro: Option<(Registry, serde_json::Value)>,
+    /// Replaces `format`.
+    pub(super) avro: Option<AvroSink>,
     pub key_column: Option<String>,
     pub(super) timestamp_column: Option<String>,
 }
@@ -73,9 +73,7 @@ impl SinkOptions {
     ) -> Result<Self, PlanError> {
         // Writing exactly once keeps either promise.
         options.choice("sink.commit_mode", &[("exactly_once", ()), ("at_least_once", ())])?;
-        let avro = Registry::read(options)?
-            .map(|registry| Ok((registry, schema_of("row", table.schema().fields())?)));
-        let avro = avro.transpose().map_err(|problem: String| options.error("format", problem))?;
+        let avro = AvroSink::read(options, table)?;
         let name = |column: usize| table.columns[column].name.clone();
         Ok(Self {
             cluster: cluster(options, installation)?,

@@ -9,10 +9,9 @@ use std::sync::Arc;
 use std::thread::Thread;
 
 use rdkafka::bindings as native;
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 
-use super::client::Listener;
+use super::client::{Native, Reader};
 
 const RECORDS_PER_CALL: usize = 256;
 
@@ -20,7 +19,7 @@ pub(super) struct Queue {
     native: NonNull<native::rd_kafka_queue_t>,
     /// The callback's argument, so it must not move.
     reader: Box<Thread>,
-    _consumer: Arc<BaseConsumer<Listener>>,
+    _consumer: Arc<Reader>,
 }
 
 // SAFETY: librdkafka's queues may be used from any thread.
@@ -28,6 +27,7 @@ unsafe impl Send for Queue {}
 
 pub(super) struct Fetched<'a> {
     pub offset: i64,
+    pub leader_epoch: Option<i32>,
     pub timestamp_ms: Option<i64>,
     pub key: Option<&'a [u8]>,
     pub payload: Option<&'a [u8]>,
@@ -35,7 +35,7 @@ pub(super) struct Fetched<'a> {
 
 impl Queue {
     /// Detaches the partition from the consumer's shared queue. Arriving records unpark this thread.
-    pub fn split(consumer: &Arc<BaseConsumer<Listener>>, topic: &str, partition: i32) -> Option<Self> {
+    pub fn split(consumer: &Arc<Reader>, topic: &str, partition: i32) -> Option<Self> {
         unsafe extern "C" fn wake(_client: *mut native::rd_kafka_t, reader: *mut c_void) {
             // SAFETY: `drop` removes this callback before the thread's handle is freed.
             unsafe { &*reader.cast::<Thread>() }.unpark();
@@ -44,7 +44,7 @@ impl Queue {
         // SAFETY: the client outlives the queue, which holds on to it.
         unsafe {
             let native = NonNull::new(native::rd_kafka_queue_get_partition(
-                consumer.client().native_ptr(),
+                consumer.native(),
                 topic.as_ptr(),
                 partition,
             ))?;
@@ -78,6 +78,8 @@ impl Queue {
                 take(match RDKafkaErrorCode::from((*message).err) {
                     RDKafkaErrorCode::NoError => Ok(Fetched {
                         offset: (*message).offset,
+                        leader_epoch: Some(native::rd_kafka_message_leader_epoch(message))
+                            .filter(|&epoch| epoch >= 0),
                         timestamp_ms: Some(native::rd_kafka_message_timestamp(message, ptr::null_mut()))
                             .filter(|&time| time >= 0),
                         key: bytes((*message).key, (*message).key_len),

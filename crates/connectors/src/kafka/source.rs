@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use weir_engine::{Bookmark, Fault, Origin, PartitionEnd, RawBatch, Source, Span};
 
-use super::client::{Inspector, Listener, offsets_in, positions};
+use super::client::{Inspector, Reader, offsets_in, positions};
+use super::epochs::{epochs_in, validate};
 use super::options::{FirstOffset, SourceOptions};
 use super::queue::Queue;
 
@@ -32,7 +33,7 @@ pub struct KafkaSource {
 
 struct Reading {
     partitions: Vec<Partition>,
-    consumer: Arc<BaseConsumer<Listener>>,
+    consumer: Arc<Reader>,
     span: Span,
     /// The partition to poll first, so that none starves.
     turn: usize,
@@ -42,6 +43,8 @@ struct Partition {
     id: i32,
     queue: Queue,
     next: i64,
+    /// Of the last record or marker before `next`, where that is known.
+    leader_epoch: Option<i32>,
     /// `i64::MAX` when reading without end.
     end: i64,
 }
@@ -133,7 +136,7 @@ impl KafkaSource {
                 .map_err(|error| reader.fault("read the group's offsets", &error))?;
                 let next_offsets = oldest.clone().into_iter().chain(committed).collect();
                 self.resume(
-                    &Bookmark { topic: self.options.topic.clone(), topic_id: None, next_offsets },
+                    &Bookmark { topic: self.options.topic.clone(), next_offsets, ..Bookmark::default() },
                     oldest,
                 )
             }
@@ -182,10 +185,9 @@ impl KafkaSource {
             let missing = offset(Offset::Beginning)
                 .zip(offset(Offset::End))
                 .and_then(|(oldest, end)| missing(topic, id, next, oldest, end));
-            let missing =
-                missing.unwrap_or(format!("partition {id} of `{topic}` no longer has offset {next}"));
+            let missing = missing.unwrap_or_else(|| rewritten(topic, id, next));
             return Err(Fault::Permanent(format!(
-                "{missing}. Restart with --skip-gaps to go on from the oldest record there is"
+                "{missing}. Restart with --skip-gaps to go on with what it holds"
             )));
         }
         match self.options.cluster.fault(&format!("read `{topic}`"), error) {
@@ -202,6 +204,12 @@ impl KafkaSource {
 fn recreated(topic: &str) -> String {
     format!(
         "the topic `{topic}` was deleted and created again, so whatever was unread in the old one is gone"
+    )
+}
+
+fn rewritten(topic: &str, partition: i32, next: i64) -> String {
+    format!(
+        "partition {partition} of `{topic}` was read up to offset {next}, but has lost some of those records and given their offsets to others"
     )
 }
 
@@ -255,6 +263,9 @@ impl Source for KafkaSource {
             &self.options,
             next.into_iter().map(|(id, next)| (id, next, ends.get(&id).copied().unwrap_or(i64::MAX))),
         )?;
+        if let Some(bookmark) = bookmark.filter(|bookmark| bookmark.topic_id == self.topic_id) {
+            reading.validate(&self.options, bookmark)?;
+        }
         self.reading = Some(reading);
         Ok(())
     }
@@ -311,8 +322,18 @@ impl Source for KafkaSource {
 
     fn bookmark(&self) -> Bookmark {
         let partitions = self.reading.iter().flat_map(|reading| &reading.partitions);
-        let next_offsets = partitions.map(|partition| (partition.id, partition.next)).collect();
-        Bookmark { topic: self.options.topic.clone(), topic_id: self.topic_id.clone(), next_offsets }
+        let mut bookmark = Bookmark {
+            topic: self.options.topic.clone(),
+            topic_id: self.topic_id.clone(),
+            ..Bookmark::default()
+        };
+        for partition in partitions {
+            bookmark.next_offsets.insert(partition.id, partition.next);
+            if let Some(epoch) = partition.leader_epoch {
+                bookmark.leader_epochs.insert(partition.id, epoch);
+            }
+        }
+        bookmark
     }
 }
 
@@ -328,7 +349,7 @@ impl Reading {
             // Splitting before assigning keeps every record out of the shared queue.
             let queue = Queue::split(&self.consumer, topic, id);
             let queue = queue.ok_or_else(|| Fault::Permanent(format!("`{topic}` has no partition {id}")))?;
-            self.partitions.push(Partition { id, queue, next, end });
+            self.partitions.push(Partition { id, queue, next, leader_epoch: None, end });
             assigned.extend((next < end).then_some((id, Offset::Offset(next))));
         }
         let assigned =
@@ -336,15 +357,32 @@ impl Reading {
         assigned.map_err(|error| Fault::Permanent(format!("cannot start reading `{topic}`: {error}")))
     }
 
+    /// Has the brokers confirm that the partitions still hold what was read before `bookmark`.
+    fn validate(&mut self, options: &SourceOptions, bookmark: &Bookmark) -> Result<(), Fault> {
+        for partition in &mut self.partitions {
+            if bookmark.next_offsets.get(&partition.id) == Some(&partition.next) {
+                partition.leader_epoch = bookmark.leader_epochs.get(&partition.id).copied();
+            }
+            if let Some(epoch) = partition.leader_epoch.filter(|_| partition.next < partition.end) {
+                validate(&self.consumer, &options.topic, partition.id, partition.next, epoch).map_err(
+                    |error| options.cluster.fault(&format!("resume in `{}`", options.topic), &error),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     /// Transaction markers and aborted records take up offsets without ever being returned.
     fn skip_markers(&mut self) {
-        let Ok(positions) = self.consumer.position().and_then(|positions| offsets_in(&positions)) else {
-            return;
-        };
+        let Ok(positions) = self.consumer.position() else { return };
+        let (offsets, epochs) = (offsets_in(&positions).unwrap_or_default(), epochs_in(&positions));
         for partition in &mut self.partitions {
-            partition.next = positions
-                .get(&partition.id)
-                .map_or(partition.next, |&position| position.min(partition.end).max(partition.next));
+            let position =
+                offsets.get(&partition.id).map_or(partition.next, |&offset| offset.min(partition.end));
+            if position > partition.next {
+                partition.next = position;
+                partition.leader_epoch = epochs.get(&partition.id).copied();
+            }
         }
     }
 }
@@ -359,9 +397,22 @@ impl Partition {
             && batch.bytes.len() < BATCH_BYTES
         {
             has_more = self.queue.drain(|fetched| match fetched {
-                Ok(record) if record.offset >= self.end => self.next = self.end,
+                Ok(record) if record.offset >= self.end => {
+                    self.next = self.end;
+                    self.leader_epoch = record.leader_epoch;
+                }
                 Ok(record) => {
+                    // With --skip-gaps, librdkafka goes back to where the logs part, and says nothing.
+                    if record.offset < self.next {
+                        let (Origin::Topic(topic) | Origin::File(topic)) = &batch.origin;
+                        tracing::warn!(
+                            "{}; going on from offset {}",
+                            rewritten(topic, self.id, self.next),
+                            record.offset
+                        );
+                    }
                     self.next = record.offset + 1;
+                    self.leader_epoch = record.leader_epoch;
                     batch.push(record.offset, record.timestamp_ms, record.key, record.payload);
                 }
                 Err(error) => outcome = Err(error),

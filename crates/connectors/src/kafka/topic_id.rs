@@ -5,16 +5,15 @@ use std::ptr;
 use std::time::Duration;
 
 use rdkafka::bindings as native;
-use rdkafka::consumer::Consumer;
 use weir_engine::Fault;
 
-use super::client::Inspector;
+use super::client::{Inspector, Native};
 
 impl Inspector {
     /// None from a broker too old to have topic ids.
     pub fn topic_id(&self, topic: &str, timeout: Duration) -> Result<Option<String>, Fault> {
         let name = CString::new(topic).map_err(|error| Fault::Permanent(error.to_string()))?;
-        let client = self.consumer.client().native_ptr();
+        let client = self.consumer.native();
         // SAFETY: `client` and `name` outlive the block. Everything created here is destroyed
         // here, and the description is read before its event is.
         let id = unsafe {

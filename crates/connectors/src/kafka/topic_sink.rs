@@ -1,51 +1,41 @@
 //! Turns a sink's rows into the records of its topic.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, AsArray};
-use datafusion::arrow::datatypes::TimestampNanosecondType;
+use chrono::Utc;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, TimestampNanosecondArray};
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_engine::{Fault, Screen};
 
 use super::loader::Loader;
 use super::options::SinkOptions;
+use super::rules::TopicRules;
 use crate::avro::AvroWriter;
-use crate::format::{Encoded, cell_text, largest_possible_record};
-
-/// Room for the headers of a record and of its batch.
-const RECORD_OVERHEAD_BYTES: usize = 256;
+use crate::format::{Encoded, Format, cell_text, largest_possible_record};
+use crate::screening::refuse_nulls;
 
 #[derive(Clone)]
 pub struct TopicSink {
     pub options: SinkOptions,
-    /// The topic's `max.message.bytes`.
-    limit: usize,
+    rules: TopicRules,
     avro: Option<Arc<AvroWriter>>,
 }
 
 impl TopicSink {
-    pub(super) fn new(options: SinkOptions, limit: usize) -> Result<Self, Fault> {
-        let avro = options
-            .avro
-            .as_ref()
-            .map(|(registry, schema)| AvroWriter::register(registry, &options.topic, schema).map(Arc::new));
-        Ok(Self { avro: avro.transpose()?, options, limit })
+    pub(super) fn new(options: SinkOptions, rules: TopicRules) -> Result<Self, Fault> {
+        check_keyed(&options, rules)?;
+        let avro = options.avro.as_ref().map(|avro| avro.register(&options.topic).map(Arc::new));
+        Ok(Self { avro: avro.transpose()?, options, rules })
     }
 
     pub(super) fn send(&self, loader: &Loader, rows: &RecordBatch) -> Result<(), Fault> {
         let encoded = self.encode(rows)?;
-        let times = self.options.timestamp_column.as_ref();
-        let times =
-            times.and_then(|name| rows.column_by_name(name)?.as_primitive_opt::<TimestampNanosecondType>());
+        let (keys, times) = (self.keys(rows), self.times(rows));
         (0..rows.num_rows()).try_for_each(|row| {
-            let timestamp_ms =
-                times.filter(|times| times.is_valid(row)).map(|times| (times.value(row) / 1_000_000).max(0));
-            loader.send(
-                &self.options.topic,
-                self.key(rows, row).as_deref(),
-                Some(encoded.record(row)),
-                timestamp_ms,
-            )
+            let key = keys.and_then(|keys| key(keys, row));
+            let timestamp_ms = times.and_then(|times| time_ms(times, row));
+            loader.send(&self.options.topic, key.as_deref(), Some(encoded.record(row)), timestamp_ms)
         })
     }
 
@@ -53,31 +43,79 @@ impl TopicSink {
         self.avro.as_ref().map_or_else(|| self.options.format.encode(rows), |avro| avro.encode(rows))
     }
 
-    fn key(&self, rows: &RecordBatch, row: usize) -> Option<String> {
-        cell_text(rows.column_by_name(self.options.key_column.as_ref()?)?, row)
+    fn keys<'a>(&self, rows: &'a RecordBatch) -> Option<&'a ArrayRef> {
+        rows.column_by_name(self.options.key_column.as_ref()?)
+    }
+
+    fn times<'a>(&self, rows: &'a RecordBatch) -> Option<&'a TimestampNanosecondArray> {
+        rows.column_by_name(self.options.timestamp_column.as_ref()?)?.as_primitive_opt()
+    }
+
+    fn refuse_keyless(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
+        let key = self.options.key_column.as_ref().and_then(|name| rows.schema_ref().index_of(name).ok());
+        match key.filter(|_| self.rules.is_compacted) {
+            Some(key) => refuse_nulls(rows, key, &format!("the compacted topic `{}`", self.options.topic)),
+            None => Vec::new(),
+        }
+    }
+
+    fn refuse_untimely(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
+        let Some(times) = self.times(rows) else { return Vec::new() };
+        let now_ms = Utc::now().timestamp_millis();
+        let refusal = |row| {
+            let checked = self.rules.check_timestamp(&self.options.topic, time_ms(times, row)?, now_ms);
+            Some((row, checked.err()?))
+        };
+        (0..rows.num_rows()).filter_map(refusal).collect()
+    }
+
+    fn refuse_oversized(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
+        let topic = &self.options.topic;
+        if self.rules.check_size(topic, largest_possible_record(rows)).is_ok() {
+            return Vec::new();
+        }
+        let Ok(encoded) = self.encode(rows) else { return Vec::new() };
+        let keys = self.keys(rows);
+        let refusal = |row| {
+            let key_bytes = keys.and_then(|keys| key(keys, row)).map_or(0, |key| key.len());
+            Some((row, self.rules.check_size(topic, encoded.record(row).len() + key_bytes).err()?))
+        };
+        (0..rows.num_rows()).filter_map(refusal).collect()
     }
 }
 
 impl Screen for TopicSink {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        if largest_possible_record(rows) + RECORD_OVERHEAD_BYTES <= self.limit {
-            return Vec::new();
+        let mut refusals = self.refuse_keyless(rows);
+        refusals.extend(self.refuse_untimely(rows));
+        if let Some(avro) = &self.avro {
+            refusals.extend(avro.refusals(rows));
+        } else if self.options.format == Format::RawString {
+            refusals.extend(refuse_nulls(rows, 0, "a raw_string record"));
         }
-        let Ok(encoded) = self.encode(rows) else { return Vec::new() };
-        let size = |row| {
-            encoded.record(row).len() + self.key(rows, row).map_or(0, |key| key.len()) + RECORD_OVERHEAD_BYTES
-        };
-        let refusal = |row| {
-            (
-                row,
-                format!(
-                    "the row takes {} bytes, and the topic `{}` allows {}",
-                    size(row),
-                    self.options.topic,
-                    self.limit
-                ),
-            )
-        };
-        (0..rows.num_rows()).filter(|&row| size(row) > self.limit).map(refusal).collect()
+        refusals.extend(self.refuse_oversized(rows));
+        refusals
     }
+}
+
+/// Fails if the topic would refuse every row.
+pub(super) fn check_keyed(options: &SinkOptions, rules: TopicRules) -> Result<(), Fault> {
+    if rules.is_compacted && options.key_column.is_none() {
+        return Err(Fault::Permanent(format!(
+            "the topic `{}` is compacted, so `{}` needs a 'sink.key_field'",
+            options.topic, options.table
+        )));
+    }
+    Ok(())
+}
+
+fn key(keys: &ArrayRef, row: usize) -> Option<Cow<'_, [u8]>> {
+    match keys.as_binary_opt::<i32>() {
+        Some(keys) => keys.is_valid(row).then(|| keys.value(row).into()),
+        None => cell_text(keys, row).map(|text| text.into_bytes().into()),
+    }
+}
+
+fn time_ms(times: &TimestampNanosecondArray, row: usize) -> Option<i64> {
+    times.is_valid(row).then(|| times.value(row) / 1_000_000)
 }

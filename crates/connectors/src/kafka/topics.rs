@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use futures_executor::block_on;
-use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 use weir_engine::{Fault, Origin, RawBatch};
 
-use super::admin::message_limits;
-use super::client::{Cluster, Inspector, Listener, positions};
+use super::admin::{create_working_topic, topic_rules, widen_topic};
+use super::client::{Cluster, Inspector, positions};
 use super::group::Commit;
 use super::options::{FirstOffset, SinkOptions, SourceOptions};
+use super::rules::TopicRules;
 use super::topic_sink::TopicSink;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -24,8 +23,9 @@ const RECORDS_PER_READ: usize = 8192;
 pub struct Topics(Inspector);
 
 impl Topics {
+    /// Names no group, and so needs no permission for one. It cannot read records or commits.
     pub fn new(cluster: &Cluster) -> Result<Self, Fault> {
-        Self::for_group(cluster, "weir", "read_committed")
+        Ok(Self(Inspector::new(cluster, &[])?))
     }
 
     /// Under `read_committed`, a group's offsets are given only once its transactions have settled.
@@ -160,31 +160,16 @@ impl Topics {
         outcome
     }
 
-    /// Creates or widens a topic between two stages. The broker stamps its records, since
-    /// retention would soon delete those that carry the event times of a backfill.
+    /// Creates or widens a topic between two stages.
     pub fn provide(&self, topic: &str, partitions: usize) -> Result<(), Fault> {
         let found = self.partitions(topic)?.map_or(0, |found| found.len());
         if found >= partitions {
             return Ok(());
         }
-        let admin: AdminClient<Listener> = self.0.cluster.client(Listener::default(), &[])?;
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT)).operation_timeout(Some(TIMEOUT));
-        let results = if found == 0 {
-            let new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(-1))
-                .set("message.timestamp.type", "LogAppendTime")
-                .set("cleanup.policy", "delete")
-                .set("max.message.bytes", "67108864");
-            block_on(admin.create_topics([&new], &options))
+        if found == 0 {
+            create_working_topic(&self.0, topic, partitions)?;
         } else {
-            block_on(admin.create_partitions([&NewPartitions::new(topic, partitions)], &options))
-        };
-        for result in results.map_err(|error| self.0.fault("create topics", &error))? {
-            if let Some((_, code)) = result.err().filter(|(_, code)| *code != Code::TopicAlreadyExists) {
-                return Err(Fault::Permanent(format!(
-                    "Kafka at {} refused to create the topic `{topic}`: {code}",
-                    self.0.cluster.brokers
-                )));
-            }
+            widen_topic(&self.0, topic, partitions)?;
         }
         // Brokers learn of a partition a moment after the controller has answered.
         let started = Instant::now();
@@ -195,10 +180,13 @@ impl Topics {
         Ok(())
     }
 
+    pub fn rules(&self, topic: &str) -> Result<TopicRules, Fault> {
+        self.require(topic)?;
+        Ok(topic_rules(&self.0.cluster, &[topic])?.pop().unwrap_or(TopicRules::ASSUMED))
+    }
+
     pub fn sink(&self, sink: &SinkOptions) -> Result<TopicSink, Fault> {
-        self.require(&sink.topic)?;
-        let limit = message_limits(&sink.cluster, &[&sink.topic])?.into_iter().min().unwrap_or(0);
-        TopicSink::new(sink.clone(), limit)
+        TopicSink::new(sink.clone(), self.rules(&sink.topic)?)
     }
 }
 
