@@ -9,13 +9,10 @@ use crate::kafka::{TopicSink, Topics, Transaction};
 use crate::{SinkSpec, clickhouse, redis};
 
 pub struct Destination {
-    spec: SinkSpec,
     table: String,
     output: Output,
     topic: Option<TopicSink>,
     courier: Option<Box<dyn Courier>>,
-    /// By the partition that the rows come from.
-    sets: BTreeMap<i32, redis::OpenSets>,
 }
 
 impl Destination {
@@ -36,14 +33,7 @@ impl Destination {
                 clickhouse::connect_sink(options).map(|(output, courier)| (output, Some(courier)))?
             }
         };
-        Ok(Self {
-            spec: spec.clone(),
-            table: table.to_owned(),
-            output,
-            topic,
-            courier,
-            sets: BTreeMap::new(),
-        })
+        Ok(Self { table: table.to_owned(), output, topic, courier })
     }
 
     /// The rows that the service could never take, and why.
@@ -56,26 +46,17 @@ impl Destination {
         self.courier.is_some()
     }
 
-    /// Takes note of rows that were written before. Every row passes through here or `write`.
-    pub fn recall(&mut self, partition: i32, rows: &RecordBatch) -> Result<RecordBatch, Fault> {
-        let SinkSpec::Redis(options) = &self.spec else { return Ok(rows.clone()) };
-        let completed = self.sets.entry(partition).or_default().complete(options, rows);
-        completed.map_err(|error| Fault::Permanent(error.to_string()))
-    }
-
-    pub fn forget(&mut self) {
-        self.sets.clear();
-    }
-
-    /// Writes to Redis or ClickHouse. Rows for Kafka wait for `send`.
-    pub fn write(&mut self, partition: i32, rows: &RecordBatch, stamp: &Stamp) -> Result<(), Fault> {
-        let rows = self.recall(partition, rows)?;
+    /// Writes to Redis or ClickHouse, and returns the rows that it turned down. Rows for Kafka wait
+    /// for `send`.
+    pub fn write(&mut self, rows: &RecordBatch, stamp: &Stamp) -> Result<Vec<(usize, String)>, Fault> {
         if let Some(sink) = &mut self.output.sink {
-            sink.write(&rows)?;
+            sink.write(rows)?;
+            return Ok(sink.take_refusals());
         }
-        let parcels = &[Parcel { table: self.table.clone(), rows }];
+        let parcels = &[Parcel { table: self.table.clone(), rows: rows.clone() }];
         let delivery = Delivery { stamp, parcels, bookmarks: &BTreeMap::new() };
-        self.courier.iter_mut().try_for_each(|courier| courier.deliver(&delivery))
+        self.courier.iter_mut().try_for_each(|courier| courier.deliver(&delivery))?;
+        Ok(Vec::new())
     }
 
     /// Adds the rows to `transaction` if they are for Kafka.

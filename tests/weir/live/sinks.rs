@@ -1,5 +1,8 @@
 //! Sinks that are missing, down or misbehaving.
 
+mod redis_servers;
+mod redis_values;
+
 use std::sync::atomic::Ordering;
 
 use super::proxy::{Mischief, Proxy};

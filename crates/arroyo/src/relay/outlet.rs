@@ -110,17 +110,26 @@ impl<'a> Outlet<'a> {
             refusals
                 .extend(nulls.map(|row| (row, format!("`{}` is NOT NULL but has no value", column.name))));
         }
-        let names = Vec::from_iter(table.columns.iter().map(|column| column.name.clone()));
         for (row, reason) in refusals.into_iter().chain(self.destination.refusals(&rows)) {
             if std::mem::take(&mut keep[row]) {
-                let lost = LostResult::new(&table.name, reason, &names, rows.columns(), row);
-                letters.push(DeadLetter::for_result(&lost));
+                letters.push(self.letter(&rows, row, reason));
             }
         }
         filter_record_batch(&rows, &BooleanArray::from(keep)).map_err(internal)
     }
 
-    fn deliver(&mut self, member: &mut Member, loads: &[Load], letters: &[DeadLetter]) -> Result<(), Fault> {
+    fn letter(&self, rows: &RecordBatch, row: usize, reason: String) -> DeadLetter {
+        let table = &self.output.table;
+        let names = Vec::from_iter(table.columns.iter().map(|column| column.name.clone()));
+        DeadLetter::for_result(&LostResult::new(&table.name, reason, &names, rows.columns(), row))
+    }
+
+    fn deliver(
+        &mut self,
+        member: &mut Member,
+        loads: &[Load],
+        mut letters: Vec<DeadLetter>,
+    ) -> Result<(), Fault> {
         let (started, table) = (Instant::now(), &self.output.table.name);
         let commits = |commit: fn(&Range<i64>) -> Commit| {
             loads.iter().map(|load| (load.partition, commit(&load.offsets))).collect()
@@ -131,6 +140,7 @@ impl<'a> Outlet<'a> {
                 |_| Ok(()),
             )?;
         }
+        let mut stored = 0;
         for Load { partition, offsets, rows } in loads.iter().filter(|load| load.rows.num_rows() > 0) {
             let stamp = Stamp {
                 state: format!("{}-{partition}", self.topic_id),
@@ -138,16 +148,17 @@ impl<'a> Outlet<'a> {
                 nonce: offsets.end.to_string(),
                 takes_over: false,
             };
-            let written = self.relay.persist(table, || self.destination.write(*partition, rows, &stamp))?;
-            if written.is_none() {
+            let Some(refusals) = self.relay.persist(table, || self.destination.write(rows, &stamp))? else {
                 return Ok(());
-            }
+            };
+            stored += rows.num_rows() - refusals.len();
+            letters.extend(refusals.into_iter().map(|(row, reason)| self.letter(rows, row, reason)));
         }
         member.commit(
             &commits(|offsets| Commit { offset: offsets.end, note: String::new() }),
             |transaction| {
                 loads.iter().try_for_each(|load| self.destination.send(transaction, &load.rows))?;
-                self.dead_letters.send(transaction, letters)
+                self.dead_letters.send(transaction, &letters)
             },
         )?;
         for load in loads {
@@ -155,8 +166,7 @@ impl<'a> Outlet<'a> {
         }
         self.relay.note_write(table, started);
         let mut stats = self.relay.monitor.stats();
-        *stats.results.entry(table.clone()).or_default() +=
-            loads.iter().map(|load| load.rows.num_rows() as u64).sum::<u64>();
+        *stats.results.entry(table.clone()).or_default() += stored as u64;
         stats.lost_results += letters.len() as u64;
         Ok(())
     }
@@ -169,7 +179,6 @@ impl Lane for Outlet<'_> {
         let (commits, extents) = (topics.commits(topic, partitions)?, topics.extents(topic)?);
         self.topic_id = topics.id(topic)?.unwrap_or(topic.clone());
         self.own.clear();
-        self.destination.forget();
         for (&partition, extent) in extents.iter().filter(|(id, _)| partitions.contains(id)) {
             let commit = commits
                 .get(&partition)
@@ -178,8 +187,7 @@ impl Lane for Outlet<'_> {
             let start = self.relay.start(topic, partition, commit.offset, extent)?;
             self.own.entry(partition).or_default().next_offset = start;
             topics.read(topic, partition, extent.start.max(start - REACH)..start, |batch| {
-                let rows = self.sift(&batch, &mut Vec::new())?;
-                self.destination.recall(partition, &rows).map(|_| true)
+                self.sift(&batch, &mut Vec::new()).map(|_| true)
             })?;
             if let Some(end) = commit.note.parse().ok().filter(|_| start == commit.offset) {
                 let (mut parts, mut letters) = (Vec::new(), Vec::new());
@@ -188,7 +196,7 @@ impl Lane for Outlet<'_> {
                     Ok(true)
                 })?;
                 let rows = concat_batches(&table.schema(), &parts).map_err(internal)?;
-                self.deliver(member, &[Load { partition, offsets: start..end, rows }], &letters)?;
+                self.deliver(member, &[Load { partition, offsets: start..end, rows }], letters)?;
             }
         }
         Ok(self.own.iter().map(|(&id, partition)| (id, partition.next_offset)).collect())
@@ -203,6 +211,6 @@ impl Lane for Outlet<'_> {
                 loads.push(Load { partition, offsets, rows: self.sift(&batch, &mut letters)? });
             }
         }
-        if loads.is_empty() { Ok(()) } else { self.deliver(member, &loads, &letters) }
+        if loads.is_empty() { Ok(()) } else { self.deliver(member, &loads, letters) }
     }
 }

@@ -2,12 +2,13 @@
 
 mod lookup;
 mod options;
+mod role;
+mod screen;
 mod server;
-mod sets;
 mod sink;
 
 pub use lookup::LookupOptions;
 pub use options::SinkOptions;
-pub use server::{Address, Connection};
-pub(crate) use sets::OpenSets;
+pub use role::Role;
+pub use server::Address;
 pub(crate) use sink::connect_sink;

@@ -32,7 +32,7 @@ pub(super) enum Target {
     Hash {
         field: usize,
     },
-    /// Rows with the same key and expiry replace the set together.
+    /// Holds the rows of the latest expiry.
     SortedSet {
         member: usize,
         score: usize,
@@ -59,6 +59,15 @@ impl SinkOptions {
             target,
             expiry_column,
         })
+    }
+
+    /// The positions of the columns that make up a key.
+    pub fn key_columns(&self) -> Vec<usize> {
+        let columns = self.key.iter().filter_map(|part| match part {
+            KeyPart::Column(column) => Some(*column),
+            KeyPart::Text(_) => None,
+        });
+        columns.collect()
     }
 
     pub(super) fn key_of(&self, rows: &RecordBatch, row: usize) -> String {

@@ -8,13 +8,24 @@ use redis::cluster::{ClusterClient, ClusterConnection, cluster_pipe};
 use redis::cluster_routing::Slot;
 use redis::{
     Client, Cmd, ConnectionInfo, ErrorKind, FromRedisValue, IntoConnectionInfo, RedisError, RedisResult,
-    Value,
 };
 use weir_engine::Fault;
+
+use super::role::Role;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 const SLOTS: usize = 16_384;
+/// In errors that no retry cures. Within a script, a refusal has no code of its own.
+const REFUSALS: &[&str] = &[
+    "WRONGTYPE",
+    "NOAUTH",
+    "WRONGPASS",
+    "NoPerm",
+    "ACL failure in script",
+    "The user executing the script",
+    "unknown command",
+];
 
 /// One or more nodes of a server or cluster. Not `Debug`: it may hold a password.
 #[derive(Clone)]
@@ -22,9 +33,9 @@ pub struct Address {
     nodes: Vec<ConnectionInfo>,
 }
 
-pub struct Connection {
-    address: Address,
+pub(super) struct Connection {
     link: Link,
+    role: Role,
 }
 
 enum Link {
@@ -35,8 +46,15 @@ enum Link {
 impl Address {
     /// Takes URLs separated by commas. Errors never quote them.
     pub fn parse(urls: &str) -> Result<Self, String> {
-        let nodes: RedisResult<Vec<_>> =
-            urls.split(',').map(|url| url.trim().into_connection_info()).collect();
+        // A comma that no scheme follows is part of a password.
+        let mut each: Vec<String> = Vec::new();
+        for piece in urls.split(',') {
+            match each.last_mut() {
+                Some(url) if !piece.contains(":/") => *url += &format!(",{piece}"),
+                _ => each.push(piece.to_owned()),
+            }
+        }
+        let nodes: RedisResult<Vec<_>> = each.iter().map(|url| url.trim().into_connection_info()).collect();
         let expected =
             "a Redis address is written redis://[user:password@]host:port[/database], or rediss:// for TLS";
         Ok(Self { nodes: nodes.map_err(|_| expected)? })
@@ -57,8 +75,8 @@ impl Address {
             }
             tags
         });
-        if key.contains('}') {
-            // The key would end its own hash tag early, so a number with its slot stands in.
+        if key.is_empty() || key.contains('}') {
+            // The key cannot be a hash tag, so a number with its slot stands in.
             format!("{kind}:{{{}}}:{key}", TAGS[&Slot::for_key(key)])
         } else {
             format!("{kind}:{{{key}}}")
@@ -85,41 +103,48 @@ impl Address {
         self
     }
 
-    pub fn connect(&self) -> Result<Connection, Fault> {
-        let mut link = self.link_through(&self.nodes[0]);
-        for node in &self.nodes[1..] {
-            link = link.or_else(|_| self.link_through(node));
-        }
-        match link {
-            Ok(link) => Ok(Connection { address: self.clone(), link }),
-            Err(error) => Err(match self.fault(&error) {
-                Fault::Transient(cause) => {
-                    Fault::Transient(format!("{cause}. Check that it is running, and the setting redis_url"))
-                }
-                permanent => permanent,
-            }),
+    /// Names the server and the cause, with advice where the cause is no refusal.
+    pub fn explain(&self, error: &RedisError) -> String {
+        let message = format!("Redis at {}: {error}", self.nodes[0].addr());
+        if message.contains("invalid peer certificate") {
+            format!("{message}. The variable SSL_CERT_FILE can name a private CA")
+        } else if error.is_io_error() {
+            format!("{message}. Check that it is running, and the setting redis_url")
+        } else {
+            message
         }
     }
 
-    fn link_through(&self, node: &ConnectionInfo) -> RedisResult<Link> {
+    /// To the first node that takes writes, or else to a replica.
+    pub(super) fn connect(&self) -> Result<Connection, Fault> {
+        let mut best = self.connect_through(&self.nodes[0]);
+        for node in &self.nodes[1..] {
+            if best.as_ref().is_ok_and(|connection| connection.role != Role::Replica) {
+                break;
+            }
+            best = self.connect_through(node).or(best);
+        }
+        best.map_err(|error| self.fault(&error))
+    }
+
+    pub(super) fn connect_to_write(&self) -> Result<Connection, Fault> {
+        let connection = self.connect()?;
+        if connection.role == Role::Replica {
+            return Err(Fault::Transient(format!(
+                "Redis at {}: only a replica answers, and it takes no writes. Name the primary in the address too",
+                self.nodes[0].addr()
+            )));
+        }
+        Ok(connection)
+    }
+
+    fn connect_through(&self, node: &ConnectionInfo) -> RedisResult<Connection> {
         let mut single = Client::open(node.clone())?.get_connection_with_timeout(CONNECT_TIMEOUT)?;
         single.set_read_timeout(Some(REPLY_TIMEOUT))?;
         single.set_write_timeout(Some(REPLY_TIMEOUT))?;
-        // HELLO needs no permission, unlike INFO.
-        let hello: HashMap<String, Value> = redis::cmd("HELLO").arg(2).query(&mut single)?;
-        let says = |field: &str| {
-            hello.get(field).and_then(|value| String::from_redis_value_ref(value).ok()).unwrap_or_default()
-        };
-        if says("version")
-            .split('.')
-            .next()
-            .and_then(|major| major.parse::<u32>().ok())
-            .is_some_and(|major| major < 7)
-        {
-            return Err((ErrorKind::InvalidClientConfig, "Weir needs Redis 7 or later").into());
-        }
-        if says("mode") != "cluster" {
-            return Ok(Link::Single(Box::new(single)));
+        let role = Role::from_answer(&Role::question().query(&mut single)?)?;
+        if role != Role::ClusterNode {
+            return Ok(Connection { link: Link::Single(Box::new(single)), role });
         }
         let cluster = ClusterClient::builder(self.nodes.clone())
             .connection_timeout(CONNECT_TIMEOUT)
@@ -128,16 +153,12 @@ impl Address {
             .get_connection()?;
         cluster.set_read_timeout(Some(REPLY_TIMEOUT))?;
         cluster.set_write_timeout(Some(REPLY_TIMEOUT))?;
-        Ok(Link::Cluster(Box::new(cluster)))
+        Ok(Connection { link: Link::Cluster(Box::new(cluster)), role })
     }
 
-    fn fault(&self, error: &RedisError) -> Fault {
-        let message = format!("Redis at {}: {error}", self.nodes[0].addr());
-        let is_refusal = ["WRONGTYPE", "NOAUTH", "WRONGPASS", "NOPERM", "unknown command"]
-            .iter()
-            .any(|sign| message.contains(sign));
-        if is_refusal
-            || error.code() == Some("NOAUTH")
+    pub(super) fn fault(&self, error: &RedisError) -> Fault {
+        let message = self.explain(error);
+        if REFUSALS.iter().any(|sign| message.contains(sign))
             || matches!(error.kind(), ErrorKind::AuthenticationFailed | ErrorKind::InvalidClientConfig)
         {
             Fault::Permanent(message)
@@ -149,15 +170,15 @@ impl Address {
 
 impl Connection {
     pub fn is_cluster(&self) -> bool {
-        matches!(self.link, Link::Cluster(_))
+        self.role == Role::ClusterNode
     }
 
-    /// Sends the commands together and returns their replies. Each may touch one slot only.
-    pub fn run<T: FromRedisValue>(&mut self, commands: Vec<Cmd>) -> Result<Vec<T>, Fault> {
+    /// Sends the commands together and returns their replies. In a cluster, each may touch one slot only.
+    pub fn run<T: FromRedisValue>(&mut self, commands: Vec<Cmd>) -> RedisResult<Vec<T>> {
         if commands.is_empty() {
             return Ok(Vec::new());
         }
-        let replies = match &mut self.link {
+        match &mut self.link {
             Link::Single(connection) => commands
                 .into_iter()
                 .fold(&mut redis::pipe(), |pipe, command| pipe.add_command(command))
@@ -166,7 +187,6 @@ impl Connection {
                 .into_iter()
                 .fold(&mut cluster_pipe(), |pipe, command| pipe.add_command(command))
                 .query(connection.as_mut()),
-        };
-        replies.map_err(|error| self.address.fault(&error))
+        }
     }
 }

@@ -1,16 +1,16 @@
 //! Writes rows to Redis so that writing them again, or writing older ones, changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use chrono::Utc;
 use datafusion::arrow::array::{Array, AsArray, UInt32Array};
 use datafusion::arrow::compute::take_record_batch;
 use datafusion::arrow::datatypes::TimestampNanosecondType;
 use datafusion::arrow::record_batch::RecordBatch;
-use redis::Cmd;
-use weir_engine::{Fault, Output, Screen, Sink};
+use redis::{Cmd, ErrorKind, ServerErrorKind};
+use weir_engine::{Fault, Output, Sink};
 
-use super::options::{KeyPart, SinkOptions, Target};
+use super::options::{SinkOptions, Target};
 use super::server::{Address, Connection};
 use crate::format::cell_text;
 
@@ -21,13 +21,21 @@ const KEYS_PER_SCRIPT: usize = 256;
 const CLOCK_MARGIN_MS: i64 = 3_600_000;
 
 pub(crate) fn connect_sink(options: &SinkOptions) -> Result<Output, Fault> {
-    let sink = RedisSink { connection: Some(options.address.connect()?), options: options.clone() };
+    let sink = RedisSink {
+        connection: Some(options.address.connect_to_write()?),
+        options: options.clone(),
+        is_sharded: false,
+        refusals: Vec::new(),
+    };
     Ok(Output { screen: Some(Box::new(options.clone())), sink: Some(Box::new(sink)) })
 }
 
 struct RedisSink {
     options: SinkOptions,
     connection: Option<Connection>,
+    /// The server looks like a single one, but has refused a script that spans slots.
+    is_sharded: bool,
+    refusals: Vec<(usize, String)>,
 }
 
 /// What one key is to hold.
@@ -51,16 +59,43 @@ impl Sink for RedisSink {
         if writes.is_empty() {
             return Ok(());
         }
-        let mut connection = self.connection.take().map_or_else(|| self.options.address.connect(), Ok)?;
-        let scripts = writes.chunks(if connection.is_cluster() { 1 } else { KEYS_PER_SCRIPT });
-        let scripts: Vec<Cmd> = scripts.map(|writes| self.script(rows, writes)).collect::<Result<_, _>>()?;
-        connection.run::<i64>(scripts)?;
+        let mut connection =
+            self.connection.take().map_or_else(|| self.options.address.connect_to_write(), Ok)?;
+        let refused = self.send(&mut connection, rows, &writes)?;
         self.connection = Some(connection);
+        for (key, write) in writes.iter().filter(|(key, _)| refused.contains(key)) {
+            let reason = format!("the Redis key `{key}` holds a value of another type");
+            self.refusals.extend(write.rows.iter().map(|&row| (row, reason.clone())));
+        }
         Ok(())
+    }
+
+    fn take_refusals(&mut self) -> Vec<(usize, String)> {
+        std::mem::take(&mut self.refusals)
     }
 }
 
 impl RedisSink {
+    /// Returns the keys that hold another type.
+    fn send(
+        &mut self,
+        connection: &mut Connection,
+        rows: &RecordBatch,
+        writes: &[(String, Write)],
+    ) -> Result<HashSet<String>, Fault> {
+        let spans_slots = !connection.is_cluster() && !self.is_sharded;
+        let scripts = writes.chunks(if spans_slots { KEYS_PER_SCRIPT } else { 1 });
+        let scripts: Vec<Cmd> = scripts.map(|writes| self.script(rows, writes)).collect::<Result<_, _>>()?;
+        match connection.run::<Vec<String>>(scripts) {
+            Ok(refused) => Ok(refused.into_iter().flatten().collect()),
+            Err(error) if spans_slots && error.kind() == ErrorKind::Server(ServerErrorKind::CrossSlot) => {
+                self.is_sharded = true;
+                self.send(connection, rows, writes)
+            }
+            Err(error) => Err(self.options.address.fault(&error)),
+        }
+    }
+
     /// For each key, the rows that would be left after writing all of them in order.
     fn writes(&self, rows: &RecordBatch) -> Vec<(String, Write)> {
         let (options, now_ms) = (&self.options, Utc::now().timestamp_millis());
@@ -138,36 +173,5 @@ impl RedisSink {
             next += write.rows.len();
         }
         Ok(script)
-    }
-}
-
-impl Screen for SinkOptions {
-    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        let mut needed = Vec::from_iter(self.expiry_column);
-        needed.extend(
-            self.key
-                .iter()
-                .filter_map(|part| if let KeyPart::Column(column) = part { Some(*column) } else { None }),
-        );
-        let mut refusals = Vec::new();
-        match self.target {
-            Target::String => {}
-            Target::Hash { field } => needed.push(field),
-            Target::SortedSet { member, score } => {
-                needed.extend([member, score]);
-                let is_nan =
-                    |&row: &usize| cell_text(rows.column(score), row).is_some_and(|score| score == "NaN");
-                let scores = (0..rows.num_rows()).filter(|_| rows.column(score).data_type().is_floating());
-                refusals
-                    .extend(scores.filter(is_nan).map(|row| (row, "its score is not a number".to_owned())));
-            }
-        }
-        for column in needed.into_iter().filter(|&column| rows.column(column).null_count() > 0) {
-            let nulls = (0..rows.num_rows()).filter(|&row| rows.column(column).is_null(row));
-            refusals.extend(nulls.map(|row| {
-                (row, format!("Redis needs `{}`, and it is null", rows.schema_ref().field(column).name()))
-            }));
-        }
-        refusals
     }
 }

@@ -3,8 +3,25 @@
 -- ARGV: the command (SET, HSET or ZADD), whether expiry times come from the rows, and then for each
 -- key its expiry in epoch milliseconds (0 for never), its row's window_end (or nothing), a count,
 -- and that many arguments. KEYS: each key, followed by its lift marker if it has a window_end.
+-- Returns the keys that hold another type, and so were not written.
 local command, guarded = ARGV[1], ARGV[2] == '1'
-local at, next_key = 3, 1
+
+-- Returns false if the key holds another type.
+local function write(key, first, last)
+  -- Lua can unpack only so many values at once.
+  for from = first, last, 1000 do
+    local reply = redis.pcall(command, key, unpack(ARGV, from, math.min(from + 999, last)))
+    if type(reply) == 'table' and reply.err then
+      if string.sub(reply.err, 1, 9) == 'WRONGTYPE' then
+        return false
+      end
+      error(reply)
+    end
+  end
+  return true
+end
+
+local at, next_key, refused = 3, 1, {}
 while KEYS[next_key] do
   local key, expiry, window_end, count = KEYS[next_key], ARGV[at], tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
   local lifted_through = window_end and tonumber(redis.call('GET', KEYS[next_key + 1]))
@@ -13,17 +30,16 @@ while KEYS[next_key] do
   -- -2 is no key. -1 is a key without expiry, which someone has set on purpose.
   local current = guarded and redis.call('PEXPIRETIME', key) or -2
   if not is_lifted and current ~= -1 and current <= tonumber(expiry) then
-    if command == 'ZADD' then
+    -- The rows of one expiry may come in several writes.
+    if command == 'ZADD' and current < tonumber(expiry) then
       redis.call('DEL', key)
     end
-    -- Lua can unpack only so many values at once.
-    for first = at, at + count - 1, 1000 do
-      redis.call(command, key, unpack(ARGV, first, math.min(first + 999, at + count - 1)))
-    end
-    if expiry ~= '0' then
+    if not write(key, at, at + count - 1) then
+      table.insert(refused, key)
+    elseif expiry ~= '0' then
       redis.call('PEXPIREAT', key, expiry)
     end
   end
   at = at + count
 end
-return 0
+return refused

@@ -1,0 +1,52 @@
+//! The rows that a Redis sink cannot store as they are.
+
+use datafusion::arrow::record_batch::RecordBatch;
+use weir_engine::Screen;
+
+use super::options::{SinkOptions, Target};
+use crate::format::{Format, cell_text};
+use crate::screening::refuse_nulls;
+
+/// A double holds every number of this many digits.
+const SAFE_DIGITS: usize = 15;
+
+impl Screen for SinkOptions {
+    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
+        let mut needed = self.key_columns();
+        needed.extend(self.expiry_column);
+        if self.format == Format::RawString {
+            needed.push(0);
+        }
+        let mut refusals = Vec::new();
+        match self.target {
+            Target::String => {}
+            Target::Hash { field } => needed.push(field),
+            Target::SortedSet { member, score } => {
+                needed.extend([member, score]);
+                refusals = refuse_scores(rows, score);
+            }
+        }
+        for column in needed {
+            refusals.extend(refuse_nulls(rows, column, "Redis"));
+        }
+        refusals
+    }
+}
+
+/// Redis keeps a score as a double.
+fn refuse_scores(rows: &RecordBatch, column: usize) -> Vec<(usize, String)> {
+    let scores = rows.column(column);
+    let refusal = |row| match cell_text(scores, row)? {
+        score if score == "NaN" => Some((row, "its score is not a number".to_owned())),
+        score if scores.data_type().is_floating() || survives_as_double(&score) => None,
+        score => Some((row, format!("Redis would round the score {score}; CAST it to DOUBLE to allow that"))),
+    };
+    (0..rows.num_rows()).filter_map(refusal).collect()
+}
+
+/// Whether an integer or decimal reads back as it was written, as 19.99 does.
+fn survives_as_double(number: &str) -> bool {
+    let shortest =
+        if number.contains('.') { number.trim_end_matches('0').trim_end_matches('.') } else { number };
+    shortest.len() <= SAFE_DIGITS || number.parse::<f64>().is_ok_and(|double| double.to_string() == shortest)
+}
