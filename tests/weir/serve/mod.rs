@@ -7,6 +7,7 @@ mod depth;
 mod history;
 mod limits;
 mod push;
+mod redis_servers;
 mod reviews;
 mod risk;
 mod safety;

@@ -54,7 +54,7 @@ pub async fn check(may: Result<MayCheck>, body: Body) -> Response {
 async fn answer(app: &App, body: Body) -> Result<Answer> {
     let known = ["algorithm", "key", "capacity", "rate", "per_seconds", "cost", "ip"];
     let request = Request::read(app, input::posted(body, &known).await?)?;
-    app.store.redis()?.with(|link| decide(link, &request)).await
+    app.store.redis()?.once(|link| decide(link, &request)).await
 }
 
 impl Request {

@@ -10,6 +10,7 @@ use super::input::Asked;
 use crate::App;
 use crate::error::Result;
 use crate::guard::MayRead;
+use crate::store::Link;
 
 pub async fn hot_keys(MayRead(app): MayRead, Asked(fields): Asked) -> Result<Json<Value>> {
     fields.finish()?;
@@ -29,7 +30,7 @@ pub async fn health() -> Json<Value> {
 /// Leaves ClickHouse out, since risk checks go on without it.
 pub async fn ready(State(app): State<Arc<App>>) -> Result<Json<Value>> {
     if let Ok(redis) = app.store.redis() {
-        redis.run::<redis::Value>(&redis::cmd("PING")).await?;
+        redis.with(Link::check_writable).await?;
     }
     Ok(Json(json!({"status": "ready"})))
 }

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::HeaderValue;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::try_join_all;
-use redis::{RedisResult, Script};
+use redis::{ErrorKind, RedisResult, Script, ServerErrorKind};
 use serde::Serialize;
 use serde_json::json;
 use weir_connectors::redis::Address;
@@ -68,9 +68,19 @@ async fn answer(app: &App, body: Body) -> Result<Response> {
     Ok(response)
 }
 
+async fn decide(link: Link, claim: &Claim, policy: &Policy) -> RedisResult<(String, i64, bool)> {
+    match run_script(link.clone(), claim, policy).await {
+        Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::CrossSlot) => {
+            link.note_shards();
+            run_script(link, claim, policy).await
+        }
+        outcome => outcome,
+    }
+}
+
 /// A user's claims lie in the slot of the user's restriction. A cluster keeps those of networks and
 /// devices elsewhere, so there they are read just before the script, which is told what they said.
-async fn decide(mut link: Link, claim: &Claim, policy: &Policy) -> RedisResult<(String, i64, bool)> {
+async fn run_script(mut link: Link, claim: &Claim, policy: &Policy) -> RedisResult<(String, i64, bool)> {
     let Claim { user, tag, op_id, amount, network_and_device } = claim;
     let restriction = user.restriction_key();
     // The lengths keep the tag "a:b" with the id "c" apart from "a" with "b:c", and users likewise.
@@ -81,7 +91,7 @@ async fn decide(mut link: Link, claim: &Claim, policy: &Policy) -> RedisResult<(
     call.arg(policy.daily_window_ms).arg(policy.daily_cap).arg(policy.memory_ms);
     call.arg("user_restricted").arg("");
     let reason = |subject: &Subject| format!("{}_restricted", subject.kind);
-    if link.is_cluster() {
+    if link.has_shards() {
         let expiries = network_and_device.iter().map(|subject| {
             let (mut link, key) = (link.clone(), subject.restriction_key());
             async move { redis::cmd("PEXPIRETIME").arg(key).query_async::<i64>(&mut link).await }

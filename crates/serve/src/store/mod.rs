@@ -2,6 +2,7 @@
 
 mod clickhouse;
 pub mod datasets;
+mod link;
 mod memory;
 mod query;
 mod redis;
@@ -12,9 +13,10 @@ use serde::Serialize;
 use serde_json::Value;
 
 use self::clickhouse::ClickHouse;
+pub use self::link::Link;
 pub use self::memory::Memory;
 pub use self::query::{Position, Query};
-pub use self::redis::{Link, Redis};
+pub use self::redis::Redis;
 use crate::config::Config;
 use crate::error::{Refusal, Result};
 use crate::time;
