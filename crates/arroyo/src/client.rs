@@ -56,7 +56,24 @@ struct Page<T> {
 
 #[derive(Deserialize)]
 struct Verdict {
-    errors: Vec<String>,
+    errors: Vec<Complaint>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Complaint {
+    Text(String),
+    /// How versions after 0.15 report on a query.
+    Diagnostic {
+        message: String,
+    },
+}
+
+impl Verdict {
+    fn messages(self) -> Vec<String> {
+        let message = |(Complaint::Text(message) | Complaint::Diagnostic { message })| message;
+        self.errors.into_iter().map(message).collect()
+    }
 }
 
 impl Job {
@@ -118,12 +135,14 @@ impl Client {
     /// Arroyo's complaints. It does not compile the UDFs for this.
     pub(crate) fn validate_query(&self, query: &str, udfs: &[Udf]) -> Result<Vec<String>, Error> {
         let body = json!({"query": query, "udfs": definitions(udfs)});
-        Ok(self.call::<Verdict>("POST", "/pipelines/validate_query", Some(body))?.errors)
+        Ok(self.call::<Verdict>("POST", "/pipelines/validate_query", Some(body))?.messages())
     }
 
     /// The compiler's complaints.
     pub(crate) fn validate_udf(&self, udf: &Udf) -> Result<Vec<String>, Error> {
-        Ok(self.call::<Verdict>("POST", "/udfs/validate", Some(json!({"definition": udf.source})))?.errors)
+        Ok(self
+            .call::<Verdict>("POST", "/udfs/validate", Some(json!({"definition": udf.source})))?
+            .messages())
     }
 
     pub(crate) fn create(

@@ -1,10 +1,14 @@
 //! `weir deploy` against exchanges recorded from Arroyo 0.15. `REWRITE=1` records them anew.
 
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde_json::json;
+
 use super::counting;
 use super::recording::Recording;
 use super::server::Arroyo;
 use crate::support::assert_mentions;
-use crate::support::services::Installation;
+use crate::support::services::{Installation, stand_in};
 
 /// Only Arroyo's macro has a use of its own for the name `__run`.
 const CLASHING_UDF: &str = "use arroyo_udf_plugin::udf;
@@ -63,6 +67,17 @@ fn a_pipelines_life_on_the_real_server() {
     if std::env::var_os("REWRITE").is_some() {
         recording.save();
     }
+}
+
+#[test]
+fn a_complaint_may_be_an_object_as_after_0_15() {
+    let span = json!({"start": {"line": 1, "column": 1}, "end": {"line": 1, "column": 7}});
+    let verdict = json!({"graph": null, "errors": [{"message": "no such thing", "span": span}]});
+    let routes = Router::new()
+        .route("/api/v1/pipelines", get(async || Json(json!({"data": []}))))
+        .route("/api/v1/pipelines/validate_query", post(async move || Json(verdict)));
+    let refusal = counting().fails(&format!("deploy counts.sql --arroyo {}", stand_in(routes)));
+    assert_mentions(&refusal, &["Arroyo refuses this statement: no such thing"]);
 }
 
 #[test]

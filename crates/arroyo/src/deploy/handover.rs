@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use weir_connectors::kafka::Topics;
+use weir_connectors::kafka::{Cluster, Topics};
 use weir_engine::{Fault, RawBatch};
 
 use crate::route::{Input, MILLISECOND_NS, Route, TIME, relay_group};
@@ -40,7 +40,7 @@ impl Label {
 
 /// The time up to which every source's windows have closed, if all have got anywhere.
 pub(super) fn progress_ns(route: &Route) -> Result<Option<i64>, Fault> {
-    let noted = tail(&Topics::new(route.home())?, &route.progress_topic)?;
+    let noted = tail(route.home(), &relay_group(&route.inputs[0].topic), &route.progress_topic)?;
     let of_source = |input: &Input| {
         let own = noted.iter().filter(|row| row["source"] == input.source.table.name);
         own.filter_map(|row| row[TIME].as_i64()).max()
@@ -59,7 +59,9 @@ pub(super) fn cuts_ns(route: &Route, old: &Label, is_clean: bool) -> Result<BTre
     for output in &route.outputs {
         let table = &output.table.name;
         let written = match old.topics.get(table) {
-            Some(topic) if is_clean && output.is_windowed => tail(&Topics::new(&output.cluster)?, topic)?,
+            Some(topic) if is_clean && output.is_windowed => {
+                tail(&output.cluster, &relay_group(topic), topic)?
+            }
             _ => Vec::new(),
         };
         let newest_ns = written.iter().filter_map(|row| row[TIME].as_i64()).max();
@@ -84,7 +86,10 @@ pub(super) fn prepare(input: &Input, partitions: usize, from_ns: Option<i64>) ->
 }
 
 /// The last records of each partition. A missing topic has none.
-fn tail(topics: &Topics, topic: &str) -> Result<Vec<Value>, Fault> {
+///
+/// Reading takes a `group` that the user may use. It is not joined, and its offsets stay as they are.
+fn tail(cluster: &Cluster, group: &str, topic: &str) -> Result<Vec<Value>, Fault> {
+    let topics = Topics::for_group(cluster, group, "read_committed")?;
     let mut rows = Vec::new();
     if topics.partitions(topic)?.is_some() {
         for (partition, extent) in topics.extents(topic)? {

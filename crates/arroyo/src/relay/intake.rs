@@ -13,7 +13,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_connectors::format::{Encoded, Format, TimeFormat};
-use weir_connectors::kafka::{Commit, Member, Topics, Transaction};
+use weir_connectors::kafka::{Commit, Member, TopicRules, Topics, Transaction};
 use weir_engine::{
     Admission, Counts, DeadLetter, Fault, Outcome, Payload, RawBatch, SystemWall, Wall, format_time,
 };
@@ -41,6 +41,8 @@ pub(super) struct Intake<'a> {
     /// Every source of the pipeline, this one too, since they share one clock.
     sources: Vec<Watched<'a>>,
     partitions: usize,
+    /// Of the input topic, which exists once the lane has resumed.
+    rules: TopicRules,
     own: BTreeMap<i32, Partition>,
     /// The partitions of other relays and other sources, as of their last commits.
     others: Vec<Pace>,
@@ -68,8 +70,8 @@ struct Partition {
 /// What one transaction takes from the source.
 #[derive(Default)]
 struct Load {
-    /// By partition, with their count.
-    rows: BTreeMap<i32, (Encoded, usize)>,
+    /// By partition, with the indices of those to send.
+    rows: BTreeMap<i32, (Encoded, Vec<usize>)>,
     /// By partition: the watermark that its rows were held to.
     marks_before: BTreeMap<i32, i64>,
     letters: Vec<DeadLetter>,
@@ -95,6 +97,7 @@ impl<'a> Intake<'a> {
             settled,
             sources: sources.collect::<Result<_, Fault>>()?,
             partitions: 0,
+            rules: TopicRules::ASSUMED,
             own: BTreeMap::new(),
             others: Vec::new(),
             is_dormant: false,
@@ -154,16 +157,6 @@ impl<'a> Intake<'a> {
             pace.mark_ns = (oldest_ns.min(sighting.trusted_ns) - delay_ns).max(1);
         }
         let mark_ns = pace.mark_ns;
-        for &record in &records {
-            if admitted.times[record] < mark_ns {
-                let (time, mark) = (format_time(admitted.times[record]), format_time(mark_ns));
-                let reason = format!("the event time {time} is behind its partition's watermark, {mark}");
-                load.letters.push(letter(record, Outcome::Late, &reason));
-                load.counts.late += 1;
-            } else {
-                load.counts.accepted += 1;
-            }
-        }
         *pace = Pace {
             mark_ns: mark_ns.max(sighting.trusted_ns - delay_ns),
             newest_ns: pace.newest_ns.max(sighting.newest_ns),
@@ -180,8 +173,25 @@ impl<'a> Intake<'a> {
             if are_windowed { time } else { time - time % MILLISECOND_NS + own }
         });
         let rows = self.spell(&admitted.rows.batch, times.collect(), mark_ns).map_err(internal)?;
-        load.rows
-            .insert(batch.partition, (Format::Json(TimeFormat::UnixNanos).encode(&rows)?, records.len()));
+        let encoded = Format::Json(TimeFormat::UnixNanos).encode(&rows)?;
+        let mut sent = Vec::with_capacity(records.len());
+        for (row, &record) in records.iter().enumerate() {
+            if let Err(reason) = self.rules.check_size(&self.input.topic, encoded.record(row).len()) {
+                load.letters.push(letter(record, Outcome::Rejected, &reason));
+                load.counts.rejected += 1;
+                continue;
+            }
+            sent.push(row);
+            if admitted.times[record] < mark_ns {
+                let (time, mark) = (format_time(admitted.times[record]), format_time(mark_ns));
+                let reason = format!("the event time {time} is behind its partition's watermark, {mark}");
+                load.letters.push(letter(record, Outcome::Late, &reason));
+                load.counts.late += 1;
+            } else {
+                load.counts.accepted += 1;
+            }
+        }
+        load.rows.insert(batch.partition, (encoded, sent));
         load.marks_before.insert(batch.partition, mark_ns);
         Ok(())
     }
@@ -251,8 +261,8 @@ impl<'a> Intake<'a> {
                         .as_bytes(),
                 )
             };
-            if let Some((encoded, count)) = load.rows.get(&id) {
-                (0..*count).try_for_each(|row| send(encoded.record(row)))?;
+            if let Some((encoded, rows)) = load.rows.get(&id) {
+                rows.iter().try_for_each(|&row| send(encoded.record(row)))?;
             }
             if let Some(&before_ns) = load.marks_before.get(&id) {
                 match beats(before_ns, pace.mark_ns, self.relay.route.beat_ns) {
@@ -291,6 +301,7 @@ impl Lane for Intake<'_> {
         }
         self.look_around()?;
         self.partitions = extents.len();
+        self.rules = self.settled.rules(&self.input.topic)?;
         self.own.clear();
         for (&id, extent) in extents.iter().filter(|(id, _)| partitions.contains(id)) {
             let commit =
