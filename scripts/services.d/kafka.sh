@@ -49,7 +49,7 @@ kafka_command() {
         java -Xms128m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
         -Djava.net.preferIPv4Stack=true -Djava.io.tmpdir="$dir"
         -Dorg.slf4j.simpleLogger.showDateTime=true
-        -cp "$kafka_jars/*"
+        -cp "$kafka_jars/*:$dir/plugins"
     )
 }
 

@@ -3,12 +3,13 @@
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use serde_json::json;
+use weir_connectors::kafka::{Cluster, Topics};
 
-use super::counting;
 use super::recording::Recording;
 use super::server::Arroyo;
+use super::{START_MS, counting, inner_topic, start_relay};
 use crate::support::assert_mentions;
-use crate::support::services::{Installation, stand_in};
+use crate::support::services::{Installation, OwnServices, stand_in};
 
 /// Only Arroyo's macro has a use of its own for the name `__run`.
 const CLASHING_UDF: &str = "use arroyo_udf_plugin::udf;
@@ -55,6 +56,27 @@ fn a_pipelines_life_plays_back() {
     let recording = Recording::played_back(&weir);
     a_pipelines_life(&weir, &recording.url);
     assert_eq!(recording.left_to_play(), 0);
+}
+
+#[test]
+fn deploy_and_relay_keep_within_a_hosted_clusters_limits() {
+    let (mut weir, services) = (counting(), OwnServices::up(&["kafka-hosted"]));
+    let brokers = services.variable("WEIR_TEST_KAFKA_HOSTED");
+    weir.set("kafka_brokers", &brokers);
+    weir.brokers = brokers.clone();
+    weir.succeeds("migrate counts.sql");
+    // Gives `deploy` something to read, which takes a group.
+    let progress = inner_topic(&weir, ".progress");
+    let topics = Topics::new(&Cluster { brokers, ..Cluster::default() }).unwrap();
+    topics.provide(&weir.topic(&progress), 1).unwrap();
+    weir.produce(&progress, [(0, "{}")]);
+    a_pipelines_life(&weir, &Recording::played_back(&weir).url);
+
+    let event = |name: String| (0, json!({"ts": START_MS, "name": name}).to_string());
+    weir.produce("events", [event("x".repeat(1_048_400)), event("small".to_owned())]);
+    let relay = start_relay(&weir, "counts.sql");
+    assert_mentions(weir.await_rows("dead_letters", 1)[0]["reason"].as_str().unwrap(), &["allows 1048576"]);
+    assert_mentions(&relay.stop(), &["1 accepted + 0 late + 1 rejected"]);
 }
 
 #[test]
