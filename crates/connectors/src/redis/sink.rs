@@ -1,4 +1,4 @@
-//! Writes rows to Redis so that writing them again, or writing older ones, changes nothing.
+//! Writes rows to Redis so that writing them again, or writing older ones, replaces nothing newer.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -118,7 +118,7 @@ impl RedisSink {
                 window_ends.filter(|ends| ends.is_valid(row)).map(|ends| ends.value(row) / 1_000_000);
             let new = Write { expiry_ms, window_end_ms, rows: vec![row] };
             let kept = writes.entry(options.key_of(rows, row)).or_default();
-            match (options.target, kept.first_mut()) {
+            match (options.target, kept.last_mut()) {
                 // A newer row that expires sooner is sent too, in case the older one was lifted.
                 (Target::String, _) | (_, None) => {
                     kept.retain(|old| !new.covers(old));
@@ -126,12 +126,10 @@ impl RedisSink {
                         kept.push(new);
                     }
                 }
-                (_, Some(old)) if expiry_ms < old.expiry_ms => {}
+                (_, Some(old)) if expiry_ms == old.expiry_ms => old.rows.push(row),
+                (Target::Hash { .. }, Some(_)) => kept.push(new),
                 (Target::SortedSet { .. }, Some(old)) if expiry_ms > old.expiry_ms => *old = new,
-                (_, Some(old)) => {
-                    old.expiry_ms = expiry_ms;
-                    old.rows.push(row);
-                }
+                (Target::SortedSet { .. }, Some(_)) => {}
             }
         }
         let writes = writes.into_iter();
@@ -156,7 +154,7 @@ impl RedisSink {
         });
         let keys: Vec<String> = keys.collect();
         script.arg(WRITE).arg(keys.len()).arg(keys);
-        script.arg(command).arg(self.options.expiry_column.is_some());
+        script.arg(command).arg(self.options.expiry_column.is_some()).arg(Utc::now().timestamp_millis());
         let mut next = 0;
         for (_, write) in writes {
             let window_end = write.window_end_ms.map(|time_ms| time_ms.to_string()).unwrap_or_default();

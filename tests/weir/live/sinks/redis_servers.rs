@@ -19,11 +19,11 @@ const EVERY_COMMAND: &str = "
     CREATE TABLE strings WITH (connector = 'redis', address = '${writer}', format = 'json', target = 'string',
       'target.key' = '${space}out:{name}', 'target.expiry_column' = 'window_end');
     CREATE TABLE hashes WITH (connector = 'redis', address = '${writer}', format = 'json', target = 'hash',
-      'target.key' = '${space}out:hash', 'target.field_column' = 'name');
+      'target.key' = '${space}out:hash', 'target.field_column' = 'name', 'target.expiry_column' = 'until');
     CREATE TABLE ranks WITH (connector = 'redis', address = '${writer}', target = 'sorted_set', 'target.key' = '${space}out:ranks',
       'target.member_column' = 'name', 'target.score_column' = 'cap', 'target.expiry_column' = 'window_end');
     INSERT INTO strings SELECT * FROM capped;
-    INSERT INTO hashes SELECT * FROM capped;
+    INSERT INTO hashes SELECT name, CASE name WHEN 'a' THEN window_end ELSE window_end - INTERVAL '1 minute' END AS until FROM capped;
     INSERT INTO ranks SELECT * FROM capped;";
 
 fn using_every_command(
@@ -39,10 +39,11 @@ fn using_every_command(
     weir.write("job.sql", EVERY_COMMAND).succeeds("migrate job.sql");
     tell_redis::<()>(admin_url, &format!(r#"SET {space}in:a {{"cap":1}}"#));
     tell_redis::<()>(admin_url, &format!("HSET {space}in:b cap 2"));
-    let event = |name| json!({"name": name, "window_end": time_text(now_ms() / 1000 * 1000 + 3_600_000)});
-    let mut events = [event("a"), event("b")];
-    events[1]["window_end"] = events[0]["window_end"].clone();
-    weir.produce("events", events.map(|event| (0, event.to_string())));
+    let window_end = time_text(now_ms() + 3_600_000);
+    weir.produce(
+        "events",
+        ["a", "b"].map(|name| (0, json!({"name": name, "window_end": window_end}).to_string())),
+    );
     weir
 }
 

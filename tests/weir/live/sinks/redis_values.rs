@@ -68,7 +68,6 @@ fn a_sorted_set_keeps_the_rows_of_one_expiry_however_they_are_batched() {
         weir.await_no_lag("job", "events");
         scores(&weir).into_keys().collect::<String>()
     };
-    weir.produce("events", (0..4).map(|partition| (partition, "{}")));
     assert_eq!(members_after("a", until_ms), "a");
     assert_eq!(members_after("b", until_ms), "ab");
     assert_eq!(members_after("c", until_ms + 1), "c");
@@ -90,6 +89,26 @@ fn a_row_for_a_hash_whose_key_holds_another_type_is_set_aside() {
     assert_mentions(&json!(letters).to_string(), &["`taken` holds a value of another type", "id=1", "id=3"]);
     let ask = |command| tell_redis::<i64>(&weir.redis_url, command);
     assert_eq!([ask("HLEN a"), ask("HLEN z"), ask("STRLEN taken"), ask("TTL taken")], [1, 1, 6, -1]);
+}
+
+#[test]
+fn a_row_out_of_order_adds_its_field_to_a_hash_but_replaces_none() {
+    let target = "format = 'json', target = 'hash', 'target.key' = 'seen', 'target.field_column' = 'name', 'target.expiry_column' = 'until'";
+    let (weir, start_ms) = (storing("name TEXT, minute INT, until TIMESTAMP", target), now_ms());
+    let process = weir.start("run job.sql");
+    for batch in [&[("a", 50), ("b", 40), ("lapsed", -10)][..], &[("a", 30), ("c", 20), ("d", 60), ("b", 60)]]
+    {
+        let event = |&(name, minute): &(&str, i64)| json!({"name": name, "minute": minute, "until": time_text(start_ms + minute * 60_000)});
+        produce(&weir, batch.iter().map(event));
+        weir.await_no_lag("job", "events");
+    }
+    process.stop();
+    let mut fields: BTreeMap<String, Value> = BTreeMap::new();
+    for (name, row) in tell_redis::<BTreeMap<String, String>>(&weir.redis_url, "HGETALL seen") {
+        fields.insert(name, serde_json::from_str::<Value>(&row).unwrap()["minute"].clone());
+    }
+    assert_eq!(json!(fields), json!({"a": 50, "b": 60, "c": 20, "d": 60}));
+    assert_eq!(tell_redis::<i64>(&weir.redis_url, "PEXPIRETIME seen"), start_ms + 3_600_000);
 }
 
 #[test]
