@@ -19,6 +19,7 @@ const BUILT_IN: &[&str] = &[
     "kafka_client_configs",
     "kafka_password",
     "topic_partitions",
+    "topic_replicas",
     "clickhouse_retention_days",
     "trusted_proxies",
 ];
@@ -88,6 +89,7 @@ impl Settings {
 
     pub fn installation(&self) -> Result<Installation> {
         let mut kafka = Cluster { brokers: self.text("kafka_brokers")?, ..Cluster::default() };
+        kafka.topic_replicas = Some(self.whole_number("topic_replicas")?).filter(|&replicas| replicas > 0);
         kafka
             .add_properties(&self.text("kafka_client_configs")?)
             .map_err(|problem| anyhow!("kafka_client_configs: {problem}"))?;

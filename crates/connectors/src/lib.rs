@@ -8,6 +8,8 @@ pub mod format;
 pub mod kafka;
 pub mod redis;
 pub mod relay;
+mod rest;
+mod screening;
 mod tables;
 
 pub use console::Stdout;

@@ -32,8 +32,8 @@ pub use job::{Arrival, Config, Ending, Input, Job, LookupInput, Output, Recovery
 pub use reasons::{REASON_PARTICULARS, Reason, Reasons};
 pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};
 pub use source::{
-    Bookmark, Decoded, Decoder, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch, Record,
-    Source, Span, Unreadable,
+    Bookmark, Decoded, Decoder, Found, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch,
+    Record, Source, Span, Unreadable,
 };
 pub use stats::{Counts, Monitor, PartitionStats, Phase, SinkStats, Stats};
 pub use validate::validate;

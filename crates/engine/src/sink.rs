@@ -18,6 +18,11 @@ pub trait Screen: Send {
 pub trait Sink: Send {
     /// `rows` hold whole windows, oldest first.
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault>;
+
+    /// The rows of the last write that the service turned down, for reasons that no screen can see.
+    fn take_refusals(&mut self) -> Vec<(usize, String)> {
+        Vec::new()
+    }
 }
 
 /// Takes what a checkpoint holds to one system.

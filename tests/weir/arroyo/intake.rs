@@ -21,7 +21,8 @@ struct InputTopic {
 impl InputTopic {
     /// As `weir deploy` does.
     fn create(weir: &Installation) -> Self {
-        let topics = Topics::new(&Cluster { brokers: weir.brokers.clone(), ..Cluster::default() }).unwrap();
+        let cluster = Cluster { brokers: weir.brokers.clone(), ..Cluster::default() };
+        let topics = Topics::for_group(&cluster, "tests", "read_committed").unwrap();
         let name = weir.topic(&inner_topic(weir, "in.events."));
         topics.provide(&name, 4).unwrap();
         Self { topics, name }

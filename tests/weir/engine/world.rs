@@ -383,6 +383,7 @@ impl Source for Reader {
         Bookmark {
             topic: "events".to_owned(),
             topic_id: None,
+            leader_epochs: Default::default(),
             next_offsets: (0..).zip(self.next.iter().map(|&next| next as i64)).collect(),
         }
     }

@@ -1,48 +1,22 @@
 //! `kill -9` of Weir and of its services, under load. `FAULT_KILLS` makes the run longer.
 
-use std::collections::BTreeMap;
-use std::process::Command;
 use std::time::Duration;
 
 use rand::prelude::*;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use super::jobs::{ALL_JOBS, assert_redis, assert_topics_and_tables, lengthen_lifetimes};
-use crate::support::services::Installation;
-use crate::support::{JOBS, eventually, repository, text_of};
+use crate::support::services::{Installation, OwnServices};
+use crate::support::{JOBS, eventually};
 
 const SERVICES: [&str; 3] = ["kafka", "redis", "clickhouse"];
 const KILLS_PER_SERVICE_RESTART: usize = 4;
 
-/// Services of its own, since the test kills them.
-struct OwnServices(tempfile::TempDir);
-
-impl OwnServices {
-    fn script(&self, arguments: &[&str]) -> String {
-        let output = Command::new(repository("scripts/services"))
-            .args(arguments)
-            .env("WEIR_SERVICES_DIR", self.0.path())
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{}", text_of(&output));
-        String::from_utf8(output.stdout).unwrap()
-    }
-}
-
-impl Drop for OwnServices {
-    fn drop(&mut self) {
-        self.script(&["down"]);
-    }
-}
-
 #[test]
 fn killing_weir_and_its_services_loses_and_doubles_nothing() {
     let kills: usize = std::env::var("FAULT_KILLS").map_or(12, |kills| kills.parse().unwrap());
-    let services = OwnServices(tempfile::tempdir().unwrap());
-    let exports = services.script(&[&["up"], &SERVICES[..]].concat());
-    let exports: BTreeMap<&str, &str> =
-        exports.lines().filter_map(|line| line.strip_prefix("export ")?.split_once('=')).collect();
-    let mut weir = Installation::on(&|name| exports[name].trim_matches(['\'', '"']).to_owned());
+    let services = OwnServices::up(&SERVICES);
+    let mut weir = Installation::on(&|name| services.variable(name));
     drop(lengthen_lifetimes(&mut weir));
     // Low thresholds give every sink rows in every round. The test's own pauses are not silence.
     [("hot_min_hits", 2), ("brute_force_failures", 1), ("max_networks", 1), ("daily_cap", 100)]

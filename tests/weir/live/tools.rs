@@ -65,20 +65,20 @@ fn a_lookup_is_cached_and_waits_for_redis() {
     redis::cmd("LPUSH").arg("p3").arg("a list").exec(&mut weir.redis()).unwrap();
     let process = weir.write("enrich.sql", ENRICH).start("run enrich.sql --set person=p");
     produce_ids(&weir, 0, 0..4);
-    weir.await_rows("copies", 3);
+    weir.await_rows("copies", 2);
     set(0, r#"{"name":"changed"}"#);
     proxy.is_down.store(true, Ordering::SeqCst);
     weir.produce("events", [(0, r#"{"id":0}"#), (0, r#"{"id":5}"#)]);
     process.await_log("waiting for a service");
     proxy.is_down.store(false, Ordering::SeqCst);
     let mut names = Vec::from_iter(
-        weir.await_rows("copies", 5).iter().map(|row| format!("{} {}", row["id"], row["name"])),
+        weir.await_rows("copies", 4).iter().map(|row| format!("{} {}", row["id"], row["name"])),
     );
     names.sort();
-    assert_eq!(names, ["0 \"cached\"", "0 \"cached\"", "1 null", "3 null", "5 \"patient\""]);
+    assert_eq!(names, ["0 \"cached\"", "0 \"cached\"", "1 null", "5 \"patient\""]);
     assert_mentions(
         &json!(weir.consume("dead_letters")).to_string(),
-        &["the value of `p2` in `people` is unreadable"],
+        &["the value of `p2` in `people` is unreadable", "it is a Redis list"],
     );
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use weir_engine::{Fault, Lookup, Origin, Payload, RawBatch, Record, Source};
+use weir_engine::{Fault, Found, Lookup, Origin, Payload, RawBatch, Record, Source};
 use weir_plan::ColumnKind;
 
 use crate::LookupSpec;
@@ -85,7 +85,7 @@ impl Entries {
 }
 
 impl Lookup for FileLookup {
-    fn fetch(&self, keys: &[&str]) -> Result<Vec<Value>, Fault> {
-        Ok(keys.iter().map(|key| self.0.get(*key).cloned().flatten()).collect())
+    fn fetch(&self, keys: &[&str]) -> Result<Vec<Option<Found>>, Fault> {
+        Ok(keys.iter().map(|key| self.0.get(*key).cloned().flatten().map(Ok)).collect())
     }
 }

@@ -65,9 +65,12 @@ impl Outlets {
             if !rows.is_empty() {
                 let rows = RecordBatch::try_new(sink.table.schema(), rows.batch.columns().to_vec())?;
                 let rows = self.screen(index, &sink.table, rows, &mut lost)?;
+                self.send(index, rows.clone())?;
+                let refusals =
+                    self.outlets[index].output.sink.iter_mut().flat_map(|sink| sink.take_refusals());
+                let stored = set_aside(&sink.table, rows, refusals.collect(), &mut lost)?;
                 *self.patience.monitor.stats().results.entry(sink.table.name.clone()).or_default() +=
-                    rows.num_rows() as u64;
-                self.send(index, rows)?;
+                    stored.num_rows() as u64;
             }
         }
         let mut reasons = Reasons::default();
@@ -124,17 +127,7 @@ impl Outlets {
                 .extend(nulls.map(|row| (row, format!("`{}` is NOT NULL but has no value", column.name))));
         }
         refusals.extend(self.outlets[index].output.screen.iter().flat_map(|screen| screen.refusals(&rows)));
-        if refusals.is_empty() {
-            return Ok(rows);
-        }
-        let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
-        let mut keep = vec![true; rows.num_rows()];
-        for (row, reason) in refusals {
-            if std::mem::take(&mut keep[row]) {
-                lost.push(LostResult::new(&table.name, reason, &names, rows.columns(), row));
-            }
-        }
-        Ok(filter_record_batch(&rows, &BooleanArray::from(keep))?)
+        set_aside(table, rows, refusals, lost)
     }
 
     fn send(&mut self, index: usize, rows: RecordBatch) -> Result<(), Error> {
@@ -149,6 +142,26 @@ impl Outlets {
         }
         Ok(())
     }
+}
+
+/// Returns the rows that were not refused.
+fn set_aside(
+    table: &Table,
+    rows: RecordBatch,
+    refusals: Vec<Failure>,
+    lost: &mut Vec<LostResult>,
+) -> Result<RecordBatch, Error> {
+    if refusals.is_empty() {
+        return Ok(rows);
+    }
+    let names: Vec<String> = table.columns.iter().map(|column| column.name.clone()).collect();
+    let mut keep = vec![true; rows.num_rows()];
+    for (row, reason) in refusals {
+        if std::mem::take(&mut keep[row]) {
+            lost.push(LostResult::new(&table.name, reason, &names, rows.columns(), row));
+        }
+    }
+    Ok(filter_record_batch(&rows, &BooleanArray::from(keep))?)
 }
 
 /// By the end of the window, then by every column.

@@ -64,7 +64,12 @@ impl LookupTable {
         drop(outage);
         let mut batch = RawBatch::new(Origin::Topic(Arc::clone(&self.name)), 0);
         for (key, value) in keys.iter().zip(&values) {
-            batch.push(0, None, Some(key.as_bytes()), value.as_deref());
+            match value.clone().transpose() {
+                Ok(record) => batch.push(0, None, Some(key.as_bytes()), record.as_deref()),
+                Err(reason) => {
+                    return exec_err!("the value of `{key}` in `{}` is unreadable: {reason}", self.name);
+                }
+            }
         }
         let admitted = self.admission.admit(&batch, None)?;
         match admitted.rejected.first() {
