@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, NullArray, UInt32Array};
-use datafusion::arrow::compute::{FilterBuilder, cast, concat, concat_batches, take, take_record_batch};
+use datafusion::arrow::compute::{
+    CastOptions, FilterBuilder, cast_with_options, concat, concat_batches, take, take_record_batch,
+};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
 use datafusion::common::Result;
@@ -28,7 +30,9 @@ impl Rows {
             columns.into_iter().zip(schema.fields()).map(|(column, field)| match field.data_type() {
                 wanted if wanted == column.data_type() => Ok(column),
                 wanted if wanted.is_null() => Ok(Arc::new(NullArray::new(tags.len())) as ArrayRef),
-                wanted => cast(&column, wanted),
+                wanted => {
+                    cast_with_options(&column, wanted, &CastOptions { safe: false, ..CastOptions::default() })
+                }
             });
         let options = RecordBatchOptions::new().with_row_count(Some(tags.len()));
         let batch = RecordBatch::try_new_with_options(

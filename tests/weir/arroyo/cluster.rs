@@ -213,3 +213,31 @@ fn the_other_jobs_give_the_embedded_engines_rows() {
     };
     std::thread::scope(|scope| jobs.into_iter().for_each(|job| drop(scope.spawn(move || compare(job)))));
 }
+
+#[test]
+#[ignore = "needs ARROYO_BIN"]
+fn expressions_keep_their_meaning() {
+    let (weir, arroyo) = (Installation::new(), Arroyo::start(&[]));
+    weir.write("meanings.sql", std::fs::read(repository("tests/fixtures/arroyo/meanings.sql")).unwrap());
+    let event = |index: i64| {
+        let pick = |values: &[&str]| values[index as usize % values.len()].to_owned();
+        json!({
+            "ts": START_MS + index * 500, "created": START_MS - index * 9 * 3_600_000, "id": index, "g": index % 3,
+            "n": pick(&["7", "-3", "1", "9007199254740993", "250", "12", "-1"]),
+            "x": pick(&["19.99", "2.5", "-3.5", "1.005", "0.1", "1e-9"]),
+            "amount": pick(&["281.09", "0.05", "-2.50", "9999999999.99", "0.10"]),
+            "extra": if index % 2 == 0 { json!({"a": {"b": "5.5"}, "c": null}) } else { json!({}) },
+        })
+    };
+    let events = Vec::from_iter((0..60).map(|index| event(index).to_string())).join("\n");
+    weir.write("events.jsonl", &events).succeeds("run meanings.sql --input events.jsonl --output expected");
+    assert_eq!(weir.read("expected/dead_letters.jsonl"), "");
+    weir.succeeds("migrate meanings.sql");
+    weir.produce_lines("events", &events);
+    let _relay = start_relay(&weir, "meanings.sql");
+    weir.succeeds(&format!("deploy meanings.sql --arroyo {}", arroyo.url));
+    for table in ["money", "times", "united", "totals"] {
+        let expected = weir.rows(&format!("expected/{table}.jsonl"));
+        assert_same_rows(table, &weir.await_rows(table, expected.len()), &expected);
+    }
+}

@@ -11,14 +11,17 @@ fn project_with(from: &str, to: &str) -> Project {
 
 #[test]
 fn a_pipeline_translates_to_the_expected_sql() {
-    let fixture = |name| repository("tests/fixtures/arroyo").join(name);
+    let fixture = |name: String| repository("tests/fixtures/arroyo").join(name);
     let project = Project::new();
-    project.write("shapes.sql", std::fs::read(fixture("shapes.sql")).unwrap());
-    let sql = project.prints("deploy shapes.sql --dry-run --since 2026-01-01T00:00:00Z");
-    if std::env::var_os("REWRITE").is_some() {
-        std::fs::write(fixture("shapes.arroyo.sql"), &sql).unwrap();
+    for name in ["shapes", "meanings"] {
+        let (file, expected) = (format!("{name}.sql"), fixture(format!("{name}.arroyo.sql")));
+        project.write(&file, std::fs::read(fixture(file.clone())).unwrap());
+        let sql = project.prints(&format!("deploy {file} --dry-run --since 2026-01-01T00:00:00Z"));
+        if std::env::var_os("REWRITE").is_some() {
+            std::fs::write(&expected, &sql).unwrap();
+        }
+        assert_eq!(sql, std::fs::read_to_string(expected).unwrap());
     }
-    assert_eq!(sql, std::fs::read_to_string(fixture("shapes.arroyo.sql")).unwrap());
 }
 
 #[test]
@@ -75,6 +78,11 @@ fn what_is_not_portable_is_refused_with_its_line() {
         ("window_end, name, total", "window_end, 'all' AS name, total", "but do not show it", 17),
         ("weight DOUBLE,", "weight DOUBLE, weir_time BIGINT,", "the name `weir_time` is taken", 3),
         ("weight DOUBLE,", "weight DOUBLE, k BYTEA METADATA FROM 'key',", "cannot pass through Arroyo", 3),
+        ("sum(weight)", "median(length(name))", "the exact median()", 13),
+        ("weight > 0", "length(name) << 2 > 0", "shift without wrapping", 14),
+        ("weight > 0", "(ts AT TIME ZONE 'Asia/Tokyo') > ts", "AT TIME ZONE", 14),
+        ("weight > 0", "extract(day FROM ts - TIMESTAMP '2020-01-01') > 0", "anything but the epoch", 14),
+        ("weight > 0", "TRY_CAST(weight AS BIGINT) > 0", "TRY_CAST", 14),
         ("GROUP BY 1, 2", "GROUP BY ALL", "does not list its keys", 10),
         (
             "sum(weight)",

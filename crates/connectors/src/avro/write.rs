@@ -5,7 +5,8 @@ use apache_avro::types::Value as Avro;
 use datafusion::arrow::array::{Array, AsArray, StructArray};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{
-    DataType, Decimal128Type, DecimalType, Fields, Float64Type, Int64Type, TimeUnit, TimestampNanosecondType,
+    DataType, Decimal128Type, Decimal256Type, DecimalType, Fields, Float64Type, Int64Type, TimeUnit,
+    TimestampNanosecondType,
 };
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
@@ -76,7 +77,7 @@ fn type_of(name: &str, data_type: &DataType, times: Times) -> Result<Json, Strin
             Times::Micros => json!({"type": "long", "logicalType": "timestamp-micros"}),
             Times::Nanos => json!({"type": "long", "logicalType": "timestamp-nanos"}),
         },
-        DataType::Decimal128(precision, scale @ 0..) => {
+        DataType::Decimal128(precision, scale @ 0..) | DataType::Decimal256(precision, scale @ 0..) => {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }
         DataType::List(item) => json!({"type": "array", "items": type_of(name, item.data_type(), times)?}),
@@ -150,6 +151,10 @@ impl AvroWriter {
             }
             DataType::Decimal128(..) => {
                 let numbers = column.as_primitive::<Decimal128Type>().values();
+                numbers.iter().map(|digits| Avro::Decimal(digits.to_be_bytes().into())).collect()
+            }
+            DataType::Decimal256(..) => {
+                let numbers = column.as_primitive::<Decimal256Type>().values();
                 numbers.iter().map(|digits| Avro::Decimal(digits.to_be_bytes().into())).collect()
             }
             DataType::List(_) => {

@@ -49,11 +49,16 @@ pub(super) fn is_field_of_file(column: &weir_plan::Column) -> bool {
 pub(super) struct TableDecoder {
     format: Format,
     columns: Vec<weir_plan::Column>,
+    has_text_key: bool,
 }
 
 impl TableDecoder {
     pub fn new(format: Format, table: &Table) -> Self {
-        Self { format, columns: table.stored_columns().cloned().collect() }
+        let is_text_key = |column: &weir_plan::Column| {
+            matches!(&column.kind, ColumnKind::Metadata(key) if key == "key") && column.data_type.is_string()
+        };
+        let has_text_key = table.columns.iter().any(is_text_key);
+        Self { format, columns: table.stored_columns().cloned().collect(), has_text_key }
     }
 
     fn is_in_payload(&self, column: &weir_plan::Column, origin: &Origin) -> bool {
@@ -67,7 +72,7 @@ impl TableDecoder {
         let mut lines = Column::new(&DataType::Utf8, TimeFormat::Rfc3339, batch.records.len());
         lines.reserve_text(batch.bytes.len());
         let is_json = self.columns.iter().any(|column| column.is_json && column.kind == ColumnKind::Payload);
-        each_text(batch, decoded, |text, _| {
+        each_text(batch, self.has_text_key, decoded, |text, _| {
             if is_json && let Err(error) = serde_json::from_str::<IgnoredAny>(text) {
                 return Err(format!("the JSON is invalid: {error}"));
             }
@@ -91,7 +96,7 @@ impl TableDecoder {
             );
         }
         let mut found = Fields::default();
-        each_text(batch, decoded, |text, row| {
+        each_text(batch, self.has_text_key, decoded, |text, row| {
             found.find(text, object.names())?;
             self.push_row(&mut object, text, &found).inspect_err(|_| object.truncate(row))
         });
@@ -158,10 +163,18 @@ impl Decoder for TableDecoder {
 /// Calls `push` with each record's text and the row it would become.
 fn each_text<'a>(
     batch: &'a RawBatch,
+    has_text_key: bool,
     decoded: &mut Decoded,
     mut push: impl FnMut(&'a str, usize) -> Result<(), String>,
 ) {
     for (record, bytes) in batch.payloads() {
+        let key = batch.records[record].key.clone().filter(|_| has_text_key);
+        if key.is_some_and(|key| std::str::from_utf8(&batch.bytes[key]).is_err()) {
+            decoded
+                .rejected
+                .push((record, "its key is not UTF-8; declare the key's column as BYTEA".to_owned()));
+            continue;
+        }
         match record_text(bytes).and_then(|text| push(text, decoded.records.len())) {
             Ok(()) => decoded.records.push(record as i64),
             Err(reason) => decoded.rejected.push((record, reason)),

@@ -2,6 +2,7 @@
 
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_engine::Screen;
+use weir_plan::meaning::Digits;
 
 use super::options::{SinkOptions, Target};
 use crate::format::{Format, cell_text};
@@ -36,9 +37,15 @@ impl Screen for SinkOptions {
 /// Redis keeps a score as a double.
 fn refuse_scores(rows: &RecordBatch, column: usize) -> Vec<(usize, String)> {
     let scores = rows.column(column);
+    // A quotient is rounded already, so only what stands before its point must be kept.
+    let is_rounded = Digits::of(scores.data_type()).is_some_and(Digits::is_quotient);
+    let is_kept = |score: &str| match score.split_once('.') {
+        Some((whole, _)) if is_rounded => survives_as_double(whole),
+        _ => survives_as_double(score),
+    };
     let refusal = |row| match cell_text(scores, row)? {
         score if score == "NaN" => Some((row, "its score is not a number".to_owned())),
-        score if scores.data_type().is_floating() || survives_as_double(&score) => None,
+        score if scores.data_type().is_floating() || is_kept(&score) => None,
         score => Some((row, format!("Redis would round the score {score}; CAST it to DOUBLE to allow that"))),
     };
     (0..rows.num_rows()).filter_map(refusal).collect()

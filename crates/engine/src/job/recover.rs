@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_plan::Window;
+use weir_plan::{Window, plain_message};
 
 use super::commit::{Commits, Committer};
 use super::{Arrival, IDLE_PAUSE, Recovery, Running};
@@ -77,7 +77,11 @@ impl Running {
         for chunk in chunks.iter_mut().filter(|chunk| *chunk.batch.schema_ref() != window.state_schema) {
             match is_format_1.then(|| window.grouper.upgrade(&chunk.batch, &window.state_schema)) {
                 Some(Ok(upgraded)) => *chunk = Chunk::new(upgraded),
-                _ => return Ok(false),
+                Some(Err(error)) => {
+                    tracing::warn!(view, "cannot upgrade the saved state: {}", plain_message(&error));
+                    return Ok(false);
+                }
+                None => return Ok(false),
             }
         }
         window.closed = self.saved.windows[found].closed_ns / slide_ns;

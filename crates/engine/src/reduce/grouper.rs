@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Int64Array, NullArray, StructArray, TimestampNanosecondArray, UInt32Array,
+    new_empty_array,
 };
 use datafusion::arrow::compute::{filter, prep_null_mask_filter, take, take_arrays};
 use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
@@ -123,14 +124,18 @@ impl Grouper {
     ) -> Result<RecordBatch> {
         let rows = batch.num_rows();
         let mut columns: Vec<ArrayRef> = vec![Arc::new(buckets)];
+        let evaluate = |expr: &Arc<dyn PhysicalExpr>| match rows {
+            // Some of DataFusion's functions panic when they are given no rows.
+            0 => Ok(new_empty_array(&expr.data_type(batch.schema_ref())?)),
+            _ => expr.evaluate(batch)?.into_array(rows),
+        };
         for key in &self.keys {
-            columns.push(key.evaluate(batch)?.into_array(rows)?);
+            columns.push(evaluate(key)?);
         }
         for Operand { value, guard } in &self.operands {
             columns.push(match (value, guard) {
                 (None, _) => Arc::new(times.clone()),
-                (Some(value), None) => value.evaluate(batch)?.into_array(rows)?,
-                (Some(value), Some(guard)) => {
+                (Some(value), Some(guard)) if rows > 0 => {
                     let selected = columns[self.first_state() + guard].as_boolean();
                     let selected = if selected.null_count() > 0 {
                         prep_null_mask_filter(selected)
@@ -139,6 +144,7 @@ impl Grouper {
                     };
                     value.evaluate_selection(batch, &selected)?.into_array(rows)?
                 }
+                (Some(value), _) => evaluate(value)?,
             });
         }
         positional(columns)

@@ -54,6 +54,11 @@ impl Digits {
         Self { whole: self.whole + divisor.places, places: places.max(self.places) }
     }
 
+    /// Whether it has as many places as a quotient, whose last ones are rounded.
+    pub fn is_quotient(self) -> bool {
+        self.places >= QUOTIENT_PLACES
+    }
+
     /// The narrowest decimal with these digits. Past the limit, it has fewer before the point.
     pub fn data_type(self) -> DataType {
         match u8::try_from((self.whole + self.places).max(1)) {

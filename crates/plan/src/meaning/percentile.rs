@@ -9,7 +9,9 @@ use datafusion::arrow::datatypes::{DataType, FieldRef, Float64Type, TimeUnit, i2
 use datafusion::common::{Result, plan_datafusion_err, plan_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
-use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature, SortExpr, Volatility};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, SortExpr, Volatility,
+};
 use datafusion::physical_expr::expressions::Literal;
 
 use super::decimal::{self, Digits, MAX_DIGITS, narrowed, out_of_range, widened};
@@ -21,19 +23,24 @@ use crate::types::type_name;
 const SHARE: DataType = DataType::Decimal128(19, 18);
 
 pub(super) fn aggregates() -> [AggregateUDF; 3] {
-    let signature = Signature::user_defined(Volatility::Immutable);
-    let percentile = |kind| AggregateUDF::from(Percentile { kind, descending: false, signature: signature.clone() });
+    let percentile = |kind, alias: Option<&str>| {
+        let (aliases, signature) =
+            (Vec::from_iter(alias.map(str::to_owned)), Signature::user_defined(Volatility::Immutable));
+        AggregateUDF::from(Percentile { kind, descending: false, aliases, signature })
+    };
     [
-        percentile(Kind::Median),
-        percentile(Kind::Continuous).with_aliases(["quantile_cont"]),
-        percentile(Kind::Discrete).with_aliases(["quantile_disc"]),
+        percentile(Kind::Median, None),
+        percentile(Kind::Continuous, Some("quantile_cont")),
+        percentile(Kind::Discrete, Some("quantile_disc")),
     ]
 }
 
 /// Puts the direction of `WITHIN GROUP` into the function, since a batch plan drops the clause.
 pub(super) fn directed(function: Arc<AggregateUDF>, order: &[SortExpr]) -> Arc<AggregateUDF> {
     match (function.inner().downcast_ref::<Percentile>(), order) {
-        (Some(percentile), [key]) if !key.asc => Arc::new(Percentile { descending: true, ..percentile.clone() }.into()),
+        (Some(percentile), [key]) if !key.asc => {
+            Arc::new(Percentile { descending: true, ..percentile.clone() }.into())
+        }
         _ => function,
     }
 }
@@ -51,6 +58,7 @@ enum Kind {
 struct Percentile {
     kind: Kind,
     descending: bool,
+    aliases: Vec<String>,
     signature: Signature,
 }
 
@@ -124,6 +132,10 @@ impl AggregateUDFImpl for Percentile {
             Kind::Continuous => "percentile_cont",
             Kind::Discrete => "percentile_disc",
         }
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
     }
 
     fn signature(&self) -> &Signature {

@@ -16,13 +16,14 @@ use super::tally::{self, ExactTotal, FloatTotal, Goal, Tally};
 
 pub(super) fn aggregates() -> [AggregateUDF; 2] {
     let total =
-        |goal| AggregateUDF::from(Total { goal, signature: Signature::user_defined(Volatility::Immutable) });
-    [total(Goal::Sum), total(Goal::Average).with_aliases(["mean"])]
+        |goal, aliases| Total { goal, aliases, signature: Signature::user_defined(Volatility::Immutable) };
+    [total(Goal::Sum, Vec::new()).into(), total(Goal::Average, vec!["mean".to_owned()]).into()]
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Total {
     goal: Goal,
+    aliases: Vec<String>,
     signature: Signature,
 }
 
@@ -41,7 +42,9 @@ impl Total {
     fn queue(&self, call: &AccumulatorArgs, slides: bool) -> Box<dyn Accumulator> {
         let goal = self.goal;
         match call.expr_fields[0].data_type() {
-            _ if call.is_distinct => Box::new(Kept::new(call, false, move |values| tally::of_all(values, goal))),
+            _ if call.is_distinct => {
+                Box::new(Kept::new(call, false, move |values| tally::of_all(values, goal)))
+            }
             DataType::Float64 => Box::new(Queue::<FloatTotal>::new(self.totals(call), slides)),
             _ => Box::new(Queue::<ExactTotal>::new(self.totals(call), slides)),
         }
@@ -51,6 +54,10 @@ impl Total {
 impl AggregateUDFImpl for Total {
     fn name(&self) -> &str {
         self.goal.name()
+    }
+
+    fn aliases(&self) -> &[String] {
+        &self.aliases
     }
 
     fn signature(&self) -> &Signature {
