@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, Field};
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::TreeNodeRewriter;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::{AggregateFunction, ScalarFunction, WindowFunction};
-use datafusion::logical_expr::type_coercion::functions::{UDFCoercionExt, fields_with_udf};
 use datafusion::logical_expr::{Expr, SortExpr, WindowFunctionDefinition};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
@@ -15,13 +14,15 @@ use super::convert::Fraction;
 use super::decimal::Digits;
 use super::operation::Operation;
 use super::percentile;
+use super::signature::{Unfitted, as_float, for_signature};
 use super::sliding::sliding;
 use super::tally::Goal;
 use super::time::{INTERVAL, zone_of};
-use super::typed::Typed;
+use super::typed::{Typed, exprs_of};
 use crate::types::TIMESTAMP;
 
-pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+pub(super) fn scalar(mut call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
+    call.func = Unfitted::unwrapped(call.func);
     let arguments = Typed::all(call.args, schema)?;
     // A UDF may have the name of a built-in function. Only those have documentation.
     let name = if call.func.documentation().is_some() { call.func.name() } else { "" };
@@ -40,7 +41,7 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
             return Ok(Operation::RoundFloat
                 .call(vec![value.expr.clone(), places.clone().fitted(&DataType::Int32).expr]));
         }
-        ("log", _) => each(arguments, as_float),
+        ("log" | "to_unixtime", _) => each(arguments, as_float),
         ("date_part", [part, length]) if matches!(length.data_type, DataType::Duration(_)) => {
             vec![part.clone(), length.clone().fitted(&INTERVAL)]
         }
@@ -59,7 +60,7 @@ pub(super) fn scalar(call: ScalarFunction, schema: &DFSchema) -> Result<Expr> {
         }
         _ => arguments,
     };
-    Ok(call.func.call(for_signature(call.func.as_ref(), arguments)))
+    Ok(call.func.call(exprs_of(for_signature(call.func.as_ref(), arguments))))
 }
 
 pub(super) fn aggregate(mut call: AggregateFunction, schema: &DFSchema) -> Result<AggregateFunction> {
@@ -68,7 +69,7 @@ pub(super) fn aggregate(mut call: AggregateFunction, schema: &DFSchema) -> Resul
         arguments = first_comparable(arguments);
     }
     call.func = percentile::directed(call.func, &call.params.order_by);
-    call.params.args = for_signature(call.func.as_ref(), arguments);
+    call.params.args = exprs_of(for_signature(call.func.as_ref(), arguments));
     call.params.order_by = sort_keys(call.params.order_by, schema)?;
     Ok(call)
 }
@@ -81,8 +82,12 @@ pub(super) fn window(mut call: WindowFunction, schema: &DFSchema) -> Result<Wind
         arguments = unify_at(arguments, [0, 2]);
     }
     call.params.args = match &call.fun {
-        WindowFunctionDefinition::AggregateUDF(function) => for_signature(function.as_ref(), arguments),
-        WindowFunctionDefinition::WindowUDF(function) => for_signature(function.as_ref(), arguments),
+        WindowFunctionDefinition::AggregateUDF(function) => {
+            exprs_of(for_signature(function.as_ref(), arguments))
+        }
+        WindowFunctionDefinition::WindowUDF(function) => {
+            exprs_of(for_signature(function.as_ref(), arguments))
+        }
     };
     if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun
         && !call.params.window_frame.is_ever_expanding()
@@ -125,53 +130,4 @@ fn unify_at(mut arguments: Vec<Typed>, positions: [usize; 2]) -> Vec<Typed> {
 fn as_decimal(integer: Typed) -> Typed {
     let decimal = Digits::of(&integer.data_type).map_or(integer.data_type.clone(), Digits::data_type);
     integer.fitted(&decimal)
-}
-
-/// Turns decimals into DOUBLEs, in an array too.
-fn as_float(value: Typed) -> Typed {
-    let float =
-        with_item(&value.data_type, &|item| if item.is_decimal() { DataType::Float64 } else { item.clone() });
-    value.fitted(&float)
-}
-
-fn with_item(data_type: &DataType, change: &dyn Fn(&DataType) -> DataType) -> DataType {
-    match data_type {
-        DataType::List(item) => {
-            DataType::List(item.as_ref().clone().with_data_type(with_item(item.data_type(), change)).into())
-        }
-        flat => change(flat),
-    }
-}
-
-fn item_of(data_type: &DataType) -> &DataType {
-    if let DataType::List(item) = data_type { item_of(item.data_type()) } else { data_type }
-}
-
-/// Where DataFusion would turn a float into a decimal, or an exact number into a FLOAT, or takes
-/// no decimal at all, the function gets DOUBLEs. Where it takes no text, it gets a quoted number.
-fn for_signature(function: &impl UDFCoercionExt, given: Vec<Typed>) -> Vec<Expr> {
-    let suits = |arguments: &Vec<Typed>| {
-        let field = |argument: &Typed| Field::new("", argument.data_type.clone(), true).into();
-        let wanted = fields_with_udf(&Vec::from_iter(arguments.iter().map(field)), function);
-        wanted.is_ok_and(|wanted| {
-            arguments.iter().zip(wanted).all(|(argument, wanted)| {
-                let (from, to) = (item_of(&argument.data_type), item_of(wanted.data_type()));
-                let drifts = from.is_floating() && to.is_decimal();
-                let loses_digits = *to == DataType::Float32 && Digits::of(from).is_some();
-                !drifts && !loses_digits
-            })
-        })
-    };
-    let mut chosen = given;
-    if !suits(&chosen) {
-        let any_number = |value: Typed| {
-            if value.data_type.is_numeric() { value.fitted(&DataType::Float64) } else { value }
-        };
-        let changes: [fn(Typed) -> Typed; 3] = [as_float, any_number, Typed::unquoted];
-        let mut candidates = changes.into_iter().map(|change| chosen.iter().cloned().map(change).collect());
-        if let Some(suitable) = candidates.find(suits) {
-            chosen = suitable;
-        }
-    }
-    chosen.into_iter().map(|argument| argument.expr).collect()
 }

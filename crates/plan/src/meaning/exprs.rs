@@ -13,8 +13,9 @@ use super::columns::settle_subquery_comparison;
 use super::common_type::{Text, comparable, unify};
 use super::convert::{Fraction, is_delicate};
 use super::operation::Operation;
+use super::signature::as_float;
 use super::time::{is_span, zone_of};
-use super::typed::Typed;
+use super::typed::{Typed, exprs_of};
 use crate::types::TIMESTAMP;
 
 pub(crate) fn settle_expr(expr: Expr, schema: &DFSchema) -> Result<Expr> {
@@ -106,18 +107,19 @@ pub(super) fn arithmetic(left: Typed, op: Operator, right: Typed) -> Result<Expr
     Ok(Operation::arithmetic(left.expr, op, right.expr))
 }
 
-fn exprs_of(values: Vec<Typed>) -> Vec<Expr> {
-    values.into_iter().map(|value| value.expr).collect()
-}
-
 pub(super) fn comparables<const N: usize>(exprs: [Expr; N], schema: &DFSchema) -> Result<[Expr; N]> {
     let mut values = comparable(Typed::all(exprs, schema)?).into_iter();
     Ok(std::array::from_fn(|_| values.next().map(|value| value.expr).unwrap_or_default()))
 }
 
-/// A time with a zone is cast to a date or a time as its clock reads.
 fn cast_source(value: Typed, to: &DataType) -> Typed {
-    if to.is_temporal() && zone_of(to).is_none() { value.local() } else { value }
+    match to {
+        // Arrow has no cast from a decimal to a flag.
+        DataType::Boolean => as_float(value),
+        // A time with a zone becomes a date or a time as its clock reads.
+        _ if to.is_temporal() && zone_of(to).is_none() => value.local(),
+        _ => value,
+    }
 }
 
 /// `+` and `-` with a time or a date on a side.

@@ -15,6 +15,7 @@ mod kept;
 mod operation;
 mod percentile;
 mod plans;
+mod signature;
 mod sliding;
 mod syntax;
 mod tally;

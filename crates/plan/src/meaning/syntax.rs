@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, VisitMut, visit_expr
 
 use super::exprs::arithmetic;
 use super::operation::Operation;
+use super::signature::Unfitted;
 use super::time::zoned_type;
 use super::typed::{Typed, text_of};
 use crate::types::TIMESTAMP;
@@ -66,14 +67,19 @@ impl ExprPlanner for Operators {
         in_zone(&arguments[1], &arguments[0], Operation::AtZone).map(PlannerResult::Planned)
     }
 
-    fn plan_scalar(&self, call: RawScalarExpr, _schema: &DFSchema) -> Result<PlannerResult<RawScalarExpr>> {
+    fn plan_scalar(&self, call: RawScalarExpr, schema: &DFSchema) -> Result<PlannerResult<RawScalarExpr>> {
         match (call.func.name(), &call.args[..]) {
             ("timezone", [zone, time]) => in_zone(time, zone, Operation::AtZone).map(PlannerResult::Planned),
             (FROM_LOCAL_TIME, [time, zone]) => {
                 in_zone(time, zone, Operation::FromLocal).map(PlannerResult::Planned)
             }
             (FROM_LOCAL_TIME, _) => plan_err!("write {FROM_LOCAL_TIME}(time, 'Asia/Tokyo')"),
-            _ => Ok(PlannerResult::Original(call)),
+            _ => {
+                let unfitted = Typed::all(call.args.clone(), schema)
+                    .ok()
+                    .and_then(|given| Unfitted::call(&call.func, given));
+                Ok(unfitted.map_or(PlannerResult::Original(call), PlannerResult::Planned))
+            }
         }
     }
 }

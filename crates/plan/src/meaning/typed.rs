@@ -92,6 +92,10 @@ impl Typed {
     }
 }
 
+pub(super) fn exprs_of(values: Vec<Typed>) -> Vec<Expr> {
+    values.into_iter().map(|value| value.expr).collect()
+}
+
 pub(super) fn text_of(expr: &Expr) -> Option<&str> {
     if let Expr::Literal(value, _) = expr { value.try_as_str()? } else { None }
 }
