@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use weir_connectors::clickhouse::{self, Address, Script};
+use weir_connectors::clickhouse::{self, Address, Retention, Script};
 use weir_connectors::kafka::{self, Cluster};
 use weir_connectors::{SinkSpec, SourceSpec};
 
@@ -111,13 +111,19 @@ fn create_tables(
             report(format!("Ran sql/{script} in the ClickHouse database {}", address.database))?;
         }
         for table in tables {
-            if clickhouse::set_retention(address, table, retention_days)? {
-                let kept = if retention_days == 0 {
-                    "for ever".to_owned()
-                } else {
-                    format!("for {retention_days} days")
-                };
-                report(format!("The table {table} now keeps rows {kept}"))?;
+            match clickhouse::set_retention(address, table, retention_days)? {
+                Retention::Unchanged => {}
+                Retention::Changed if retention_days == 0 => {
+                    report(format!("The table {table} now keeps rows for ever"))?
+                }
+                Retention::Changed => {
+                    report(format!("The table {table} now keeps rows for {retention_days} days"))?
+                }
+                Retention::UsersOwn => eprintln!(
+                    "note: the table {table} keeps a TTL that Weir has no record of setting. To hand it to \
+                     clickhouse_retention_days, run ALTER TABLE {} REMOVE TTL and migrate again",
+                    clickhouse::quoted(table)
+                ),
             }
         }
     }

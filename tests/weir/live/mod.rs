@@ -1,6 +1,7 @@
 //! Weir against real Kafka, Redis and ClickHouse.
 
 mod avro;
+pub mod clickhouse;
 mod faults;
 pub mod jobs;
 mod kafka;

@@ -3,8 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{AWKWARD, Server, add_alerts, escaped, on_each_redis};
+use crate::live::clickhouse::{as_user, over_tls, trust_only};
 use crate::live::jobs::{lengthen_lifetimes, run_cases};
-use crate::support::services::Installation;
+use crate::support::services::{Installation, variable};
 use crate::support::{assert_mentions, assert_same_rows, time_text};
 
 const START_MS: i64 = 1_767_225_600_000;
@@ -123,6 +124,33 @@ fn paging_and_export_give_each_row_once() {
         add_alerts(&weir, "newcomer", newer_ms, 4);
     });
     assert_eq!(values(newest), Vec::from_iter((24_960..25_000).rev()));
+}
+
+#[test]
+fn history_is_read_over_tls_by_a_user_who_may_only_read() {
+    let weir = Installation::new();
+    weir.succeeds("migrate pipelines/login_anomalies.sql");
+    add_alerts(&weir, "u", START_MS, 3);
+    let ask = |user: &str, authorities: &str| {
+        let mut project = Installation::new();
+        project.set("clickhouse_url", as_user(&over_tls(&weir.clickhouse_url), user));
+        trust_only(&mut project, authorities);
+        let server = Server::start(&project);
+        let (status, body) = server.get("/v1/alerts");
+        (status, body + &server.process.log())
+    };
+    let authority = variable("WEIR_TEST_CLICKHOUSE_CA");
+    for (user, authorities, status, mention) in [
+        ("readonly_2", authority.as_str(), 200, "rule2"),
+        ("readonly_1", &authority, 503, "readonly = 2"),
+        ("nobody", &authority, 503, "AUTHENTICATION_FAILED"),
+        ("readonly_2", "/dev/null", 503, "SSL_CERT_FILE"),
+    ] {
+        let (found, text) = ask(user, authorities);
+        assert_eq!(found, status, "{text}");
+        assert_mentions(&text, &[mention]);
+        assert!(!text.contains(&variable("WEIR_TEST_CLICKHOUSE_PASSWORD")), "{text}");
+    }
 }
 
 #[test]

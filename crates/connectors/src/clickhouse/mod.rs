@@ -1,10 +1,20 @@
 //! ClickHouse, over HTTP.
 
+mod address;
+mod column_type;
+mod encode;
 mod migrate;
+mod retention;
 mod server;
 mod sink;
+mod syntax;
+mod table;
+mod trial;
 
-pub use migrate::{Script, migrate, set_retention};
-pub use server::{Address, Database, quoted};
+pub use address::Address;
+pub use migrate::{Script, migrate};
+pub use retention::{Retention, set_retention};
+pub use server::Database;
 pub use sink::SinkOptions;
 pub(crate) use sink::connect_sink;
+pub use syntax::quoted;

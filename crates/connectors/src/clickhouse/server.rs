@@ -1,106 +1,30 @@
-//! A blocking client, and what ClickHouse's errors mean.
+//! A blocking client.
 
 use std::time::Duration;
 
+use clickhouse::Client;
 use clickhouse::error::Error;
-use clickhouse::{Client, Compression};
-use percent_encoding::percent_decode_str;
+use clickhouse::query::Query;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
-use url::Url;
 use weir_engine::Fault;
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+use super::address::Address;
 
-/// Error codes that no retry cures, by their names in ClickHouse.
-const PERMANENT: &[&str] = &[
-    "ACCESS_DENIED",
-    "AUTHENTICATION_FAILED",
-    "BAD_ARGUMENTS",
-    "CANNOT_CONVERT_TYPE",
-    "CANNOT_INSERT_NULL_IN_ORDINARY_COLUMN",
-    "CANNOT_PARSE_DATETIME",
-    "CANNOT_PARSE_NUMBER",
-    "CANNOT_PARSE_TEXT",
-    "ILLEGAL_COLUMN",
-    "ILLEGAL_TYPE_OF_ARGUMENT",
-    "NO_SUCH_COLUMN_IN_TABLE",
-    "READONLY",
-    "REQUIRED_PASSWORD",
-    "SYNTAX_ERROR",
-    "THERE_IS_NO_COLUMN",
-    "TYPE_MISMATCH",
-    "UNKNOWN_DATABASE",
-    "UNKNOWN_ELEMENT_OF_ENUM",
-    "UNKNOWN_FUNCTION",
-    "UNKNOWN_IDENTIFIER",
-    "UNKNOWN_SETTING",
-    "UNKNOWN_TABLE",
-    "UNKNOWN_USER",
-    "VALUE_IS_OUT_OF_RANGE_OF_DATA_TYPE",
-    "VIOLATED_CONSTRAINT",
-    "WRONG_PASSWORD",
-];
-
-/// Not `Debug`: it holds a password.
-#[derive(Clone)]
-pub struct Address {
-    /// Scheme, host and port, and so safe to show.
-    pub origin: String,
-    pub database: String,
-    user: Option<String>,
-    password: Option<String>,
-}
-
-impl Address {
-    /// Errors never quote the URL.
-    pub fn parse(url: &str) -> Result<Self, String> {
-        let expected = "a ClickHouse address is written http[s]://[user:password@]host:port[/database]";
-        let url = Url::parse(url)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https") && url.query().is_none());
-        let url = url.ok_or(expected)?;
-        let decoded = |text: &str| {
-            Some(percent_decode_str(text).decode_utf8_lossy().into_owned()).filter(|text| !text.is_empty())
-        };
-        Ok(Self {
-            origin: url.origin().ascii_serialization(),
-            database: decoded(url.path().trim_matches('/')).unwrap_or("default".to_owned()),
-            user: decoded(url.username()),
-            password: url.password().and_then(decoded),
-        })
-    }
-
-    pub fn client(&self) -> Client {
-        let mut client = Client::default()
-            .with_url(&self.origin)
-            .with_database(&self.database)
-            .with_compression(Compression::None);
-        if let Some(user) = &self.user {
-            client = client.with_user(user);
-        }
-        if let Some(password) = &self.password {
-            client = client.with_password(password);
-        }
-        client
-    }
-
-    pub fn fault(&self, error: &Error) -> Fault {
-        let mut cause = error.to_string();
-        let mut source = std::error::Error::source(error);
-        while let Some(deeper) = source {
-            (cause, source) = (deeper.to_string(), deeper.source());
-        }
-        let message = format!("ClickHouse at {}: {cause}", self.origin);
-        let is_refusal = PERMANENT.iter().any(|name| cause.contains(&format!("({name})")));
-        if is_refusal { Fault::Permanent(message) } else { Fault::Transient(message) }
-    }
-}
+const TIME_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Database {
     pub address: Address,
     pub(super) client: Client,
+    /// For each request.
+    pub(super) time_limit: Duration,
     runtime: Runtime,
+}
+
+#[derive(Deserialize)]
+struct Text {
+    text: String,
 }
 
 impl Database {
@@ -108,16 +32,13 @@ impl Database {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime
             .map_err(|error| Fault::Permanent(format!("cannot start a ClickHouse client: {error}")))?;
-        // Without this, an error can follow a status of 200.
-        Ok(Self {
-            address: address.clone(),
-            client: address.client().with_setting("wait_end_of_query", "1"),
-            runtime,
-        })
+        Ok(Self { address: address.clone(), client: address.client()?, time_limit: TIME_LIMIT, runtime })
     }
 
+    /// Has no time limit: a statement that Weir gave up on would run on in the server, and be sent again.
     pub fn execute(&self, sql: &str, parameters: &[(&str, &str)]) -> Result<(), Fault> {
-        self.wait(self.query(sql, parameters).execute())
+        let outcome = self.runtime.block_on(self.query(sql, parameters).execute());
+        outcome.map_err(|error| self.address.fault(&error))
     }
 
     /// `parameters` fill the query's `{name:String}` placeholders on the server.
@@ -126,10 +47,19 @@ impl Database {
         sql: &str,
         parameters: &[(&str, &str)],
     ) -> Result<Vec<T>, Fault> {
-        let query = self.query(sql, parameters).with_setting("output_format_json_quote_64bit_integers", "0");
-        let bytes = self.wait(async {
-            query.with_setting("date_time_output_format", "iso").fetch_bytes("JSONEachRow")?.collect().await
-        })?;
+        self.fetch(self.query(sql, parameters))
+    }
+
+    /// The values of a query's column `text`.
+    pub(super) fn texts(&self, sql: &str, parameters: &[(&str, &str)]) -> Result<Vec<String>, Fault> {
+        Ok(self.select::<Text>(sql, parameters)?.into_iter().map(|row| row.text).collect())
+    }
+
+    pub(super) fn fetch<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>, Fault> {
+        let query = query
+            .with_setting("output_format_json_quote_64bit_integers", "0")
+            .with_setting("date_time_output_format", "iso");
+        let bytes = self.wait(async { query.fetch_bytes("JSONEachRow")?.collect().await })?;
         let rows: Result<_, _> = serde_json::Deserializer::from_slice(&bytes).into_iter().collect();
         rows.map_err(|error| {
             Fault::Transient(format!(
@@ -139,19 +69,14 @@ impl Database {
         })
     }
 
-    fn query(&self, sql: &str, parameters: &[(&str, &str)]) -> clickhouse::query::Query {
+    fn query(&self, sql: &str, parameters: &[(&str, &str)]) -> Query {
         parameters.iter().fold(self.client.query_raw(sql), |query, (name, value)| query.param(name, value))
     }
 
     pub(super) fn wait<T>(&self, work: impl Future<Output = Result<T, Error>>) -> Result<T, Fault> {
-        let outcome = self.runtime.block_on(async { tokio::time::timeout(TIMEOUT, work).await });
+        let outcome = self.runtime.block_on(async { tokio::time::timeout(self.time_limit, work).await });
         outcome.unwrap_or(Err(Error::TimedOut)).map_err(|error| self.address.fault(&error))
     }
-}
-
-/// A name as an identifier, whatever it contains.
-pub fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`"))
 }
 
 /// Adds what to do when the first request of a command fails.

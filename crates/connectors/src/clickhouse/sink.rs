@@ -1,17 +1,44 @@
 //! Inserts a checkpoint's rows under a deduplication token that is used for those rows alone.
+//!
+//! The screen keeps rows that do not fit the table out of the checkpoint. The courier sets aside those
+//! that turn out not to fit later, and inserts the rest under the same token.
 
-use datafusion::arrow::array::Array;
-use datafusion::arrow::error::ArrowError;
-use datafusion::arrow::ipc::writer::StreamWriter;
+use std::cell::RefCell;
+use std::time::{Duration, Instant};
+
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
-use serde::Deserialize;
-use weir_engine::{Courier, Delivery, Fault, Output, Screen};
-use weir_plan::{Options, PlanError, Table};
+use weir_engine::{Courier, Delivery, Fault, LostResult, Output, Screen};
+use weir_plan::{Options, PlanError};
 
-use super::server::{Address, Database, at_first_contact, quoted};
+use super::address::Address;
+use super::encode::{Encoder, FORMAT, Refusals};
+use super::server::{Database, at_first_contact};
+use super::syntax::quoted;
+use super::table::{Column, Name, Table};
+use super::trial::Trial;
 
 /// Below ClickHouse's block size, so that an insert is one block and cannot be cut differently.
 const ROWS_PER_INSERT: usize = 500_000;
+
+/// Each is sent if the server knows it. Several undo a default that differs between versions.
+const SETTINGS: &[(&str, &str)] = &[
+    ("async_insert", "0"),
+    ("insert_deduplicate", "1"),
+    ("deduplicate_insert", "enable"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
+    ("distributed_foreground_insert", "1"),
+    ("max_partitions_per_insert_block", "0"),
+    ("input_format_with_names_use_header", "1"),
+    ("input_format_with_types_use_header", "1"),
+    ("input_format_binary_read_json_as_string", "1"),
+];
+
+/// Before it refuses a row, the screen reads the columns again if it last did so this long ago.
+const COLUMNS_FRESH: Duration = Duration::from_millis(250);
+/// The job waits meanwhile, so a server that does not answer gets little time, and is then left alone.
+const SCREEN_TIME_LIMIT: Duration = Duration::from_secs(2);
+const SCREEN_PAUSE_AFTER_FAULT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct SinkOptions {
@@ -19,112 +46,107 @@ pub struct SinkOptions {
     /// The table in ClickHouse.
     pub target: String,
     table: String,
-    columns: Vec<String>,
+    schema: SchemaRef,
 }
 
 impl SinkOptions {
-    pub(crate) fn read(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
+    pub(crate) fn read(options: &mut Options, table: &weir_plan::Table) -> Result<Self, PlanError> {
         Ok(Self {
             address: Address::parse(&options.require("url")?)
                 .map_err(|problem| options.error("url", problem))?,
             target: options.require("table")?,
             table: table.name.clone(),
-            columns: table.columns.iter().map(|column| column.name.clone()).collect(),
+            schema: table.schema(),
         })
     }
-}
 
-#[derive(Deserialize)]
-struct StoredColumn {
-    name: String,
-    #[serde(rename = "type")]
-    data_type: String,
-}
+    fn name(&self) -> Name {
+        Name { database: self.address.database.clone(), table: self.target.clone() }
+    }
 
-#[derive(Deserialize)]
-struct StoredTable {
-    engine: String,
-    engine_full: String,
-    default_window: String,
+    /// Fails unless the table can take the sink's rows exactly once.
+    fn read_table(&self, server: &Database) -> Result<Table, Fault> {
+        let Some(table) = Table::read(server, self.name())? else {
+            return Err(self.address.refusal(&format!(
+                "the database `{}` has no table `{}`. Create it with `weir migrate`",
+                self.address.database, self.target
+            )));
+        };
+        table.require_deduplication(server)?;
+        Ok(table)
+    }
+
+    fn encoder<'a>(&self, rows: &RecordBatch, table: &'a Table) -> Result<Encoder<'a>, Fault> {
+        Encoder::new(rows, &table.columns)
+            .map_err(|problem| self.address.refusal(&format!("the table `{}` {problem}", self.target)))
+    }
 }
 
 pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Courier>), Fault> {
-    let (database, target) = (Database::new(&options.address)?, &options.target);
-    let refuse = |problem: String| {
-        Err(Fault::Permanent(format!("ClickHouse at {}: {problem}", options.address.origin)))
-    };
-    let tables = "SELECT engine, engine_full, (SELECT any(value) FROM system.merge_tree_settings \
-                  WHERE name = 'non_replicated_deduplication_window') AS default_window \
-                  FROM system.tables WHERE database = currentDatabase() AND name = {table:String}";
-    let Some(stored) =
-        database.select::<StoredTable>(tables, &[("table", target)]).map_err(at_first_contact)?.pop()
-    else {
-        return refuse(format!(
-            "the database `{}` has no table `{target}`. Create it with `weir migrate`",
-            options.address.database
-        ));
-    };
-    if !stored.deduplicates() {
-        return refuse(format!(
-            "the {} table `{target}` would take a retried insert twice. Use a MergeTree table, and run \
-             ALTER TABLE {} MODIFY SETTING non_replicated_deduplication_window = 1000",
-            stored.engine,
-            quoted(target)
-        ));
+    let mut server = Database::new(&options.address)?;
+    let known = server.texts("SELECT name AS text FROM system.settings", &[]).map_err(at_first_contact)?;
+    let table = options.read_table(&server)?;
+    options.encoder(&RecordBatch::new_empty(options.schema.clone()), &table)?;
+    for (setting, value) in SETTINGS.iter().filter(|(setting, _)| known.iter().any(|name| name == setting)) {
+        server.client.set_setting(*setting, *value);
     }
-    let columns =
-        "SELECT name, type FROM system.columns WHERE database = currentDatabase() AND table = {table:String}";
-    let stored: Vec<StoredColumn> = database.select(columns, &[("table", target)])?;
-    let mut required = Vec::new();
-    for name in &options.columns {
-        match stored.iter().find(|column| column.name == *name) {
-            None => {
-                return refuse(format!(
-                    "the table `{target}` has no column `{name}`. Add it in a new file under sql/, and run `weir migrate`"
-                ));
-            }
-            Some(column) => required.push(!column.data_type.contains("Nullable(")),
-        }
-    }
-    let courier = ClickHouseCourier { database, options: options.clone() };
-    Ok((Output { screen: Some(Box::new(NullScreen { required })), sink: None }, Box::new(courier)))
+    let screen = TypeScreen::connect(options)?;
+    let courier = ClickHouseCourier { server, options: options.clone(), table, lost: Vec::new() };
+    Ok((Output { screen: Some(Box::new(screen)), sink: None }, Box::new(courier)))
 }
 
-impl StoredTable {
-    fn deduplicates(&self) -> bool {
-        let own =
-            self.engine_full.split_once("non_replicated_deduplication_window = ").map(|(_, window)| window);
-        let is_replicated = self.engine.starts_with("Replicated") || self.engine.starts_with("Shared");
-        is_replicated
-            || self.engine.ends_with("MergeTree") && !own.unwrap_or(&self.default_window).starts_with('0')
+struct TypeScreen {
+    server: Database,
+    table: Name,
+    known: RefCell<KnownColumns>,
+}
+
+struct KnownColumns {
+    columns: Vec<Column>,
+    trusted_until: Instant,
+}
+
+impl TypeScreen {
+    fn connect(options: &SinkOptions) -> Result<Self, Fault> {
+        let mut server = Database::new(&options.address)?;
+        let table = options.name();
+        let known = KnownColumns { columns: table.columns(&server)?, trusted_until: Instant::now() };
+        server.time_limit = SCREEN_TIME_LIMIT;
+        Ok(Self { server, table, known: RefCell::new(known) })
     }
 }
 
-/// ClickHouse would turn a null into 0 or the empty string.
-struct NullScreen {
-    required: Vec<bool>,
+impl KnownColumns {
+    /// A table that has no place for a whole column is no row's fault, and is the courier's to report.
+    fn refusals(&self, rows: &RecordBatch) -> Refusals {
+        Encoder::new(rows, &self.columns).map(|encoder| encoder.refusals()).unwrap_or_default()
+    }
 }
 
-impl Screen for NullScreen {
+impl Screen for TypeScreen {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        let mut refusals = Vec::new();
-        for ((field, column), &required) in
-            rows.schema_ref().fields().iter().zip(rows.columns()).zip(&self.required)
-        {
-            let nulls = (0..column.len())
-                .take_while(|_| required && column.null_count() > 0)
-                .filter(|&row| column.is_null(row));
-            refusals.extend(nulls.map(|row| {
-                (row, format!("`{}` is null, and its ClickHouse column is not Nullable", field.name()))
-            }));
+        let mut known = self.known.borrow_mut();
+        let mut refusals = known.refusals(rows);
+        // The user may have widened the column for these very values.
+        if !refusals.is_empty() && Instant::now() >= known.trusted_until {
+            match self.table.columns(&self.server) {
+                Ok(columns) => {
+                    *known = KnownColumns { columns, trusted_until: Instant::now() + COLUMNS_FRESH };
+                    refusals = known.refusals(rows);
+                }
+                Err(_) => known.trusted_until = Instant::now() + SCREEN_PAUSE_AFTER_FAULT,
+            }
         }
-        refusals
+        refusals.into_iter().collect()
     }
 }
 
 struct ClickHouseCourier {
-    database: Database,
+    server: Database,
     options: SinkOptions,
+    table: Table,
+    /// Of the last delivery.
+    lost: Vec<LostResult>,
 }
 
 impl Courier for ClickHouseCourier {
@@ -133,46 +155,77 @@ impl Courier for ClickHouseCourier {
     }
 
     fn deliver(&mut self, Delivery { stamp, parcels, .. }: &Delivery) -> Result<(), Fault> {
+        self.lost.clear();
         let Some(parcel) = parcels.iter().find(|parcel| parcel.table == self.options.table) else {
             return Ok(());
         };
+        let names =
+            Vec::from_iter(parcel.rows.schema_ref().fields().iter().map(|field| field.name().clone()));
         for start in (0..parcel.rows.num_rows()).step_by(ROWS_PER_INSERT) {
             let token =
                 format!("weir-{}-{}-{}-{}-{start}", stamp.state, stamp.number, stamp.nonce, parcel.table);
-            self.insert(
-                &parcel.rows.slice(start, ROWS_PER_INSERT.min(parcel.rows.num_rows() - start)),
-                &token,
-            )?;
+            let rows = parcel.rows.slice(start, ROWS_PER_INSERT.min(parcel.rows.num_rows() - start));
+            for (row, reason) in self.store(&rows, &token)? {
+                self.lost.push(LostResult::new(&parcel.table, reason, &names, rows.columns(), row));
+            }
         }
         Ok(())
+    }
+
+    fn take_lost(&mut self) -> Vec<LostResult> {
+        std::mem::take(&mut self.lost)
     }
 }
 
 impl ClickHouseCourier {
-    fn insert(&self, rows: &RecordBatch, token: &str) -> Result<(), Fault> {
-        let columns: Vec<String> =
-            rows.schema_ref().fields().iter().map(|field| quoted(field.name())).collect();
-        let sql = format!(
-            "INSERT INTO {} ({}) FORMAT ArrowStream",
-            quoted(&self.options.target),
-            columns.join(", ")
-        );
-        let bytes = arrow_stream(rows)
-            .map_err(|error| Fault::Permanent(format!("cannot encode rows for ClickHouse: {error}")))?;
-        self.database.wait(async {
-            let mut insert = (self.database.client.insert_formatted_with(sql))
-                .with_setting("async_insert", "0")
-                .with_setting("insert_deduplicate", "1")
-                .with_setting("insert_deduplication_token", token)
-                .with_setting("max_partitions_per_insert_block", "0");
+    /// Returns the rows that it left out.
+    fn store(&mut self, rows: &RecordBatch, token: &str) -> Result<Refusals, Fault> {
+        let all: Vec<usize> = (0..rows.num_rows()).collect();
+        let first_try =
+            self.options.encoder(rows, &self.table).and_then(|encoder| self.insert(&encoder, &all, token));
+        let Err(Fault::Permanent(cause)) = first_try else { return first_try.map(|()| Refusals::new()) };
+
+        self.table = self.options.read_table(&self.server).map_err(|fault| after(&cause, fault))?;
+        let encoder = self.options.encoder(rows, &self.table)?;
+        let mut refusals = encoder.refusals();
+        let left = |refusals: &Refusals| {
+            Vec::from_iter(all.iter().copied().filter(|row| !refusals.contains_key(row)))
+        };
+        let second_try = self.insert(&encoder, &left(&refusals), token);
+        let Err(Fault::Permanent(cause)) = second_try else { return second_try.map(|()| refusals) };
+
+        let trial = Trial { server: &self.server, encoder: &encoder };
+        let found = trial.refusals(&self.table, &left(&refusals)).map_err(|fault| after(&cause, fault))?;
+        if found.is_empty() {
+            return Err(Fault::Permanent(cause));
+        }
+        refusals.extend(found);
+        self.insert(&encoder, &left(&refusals), token)?;
+        Ok(refusals)
+    }
+
+    fn insert(&self, encoder: &Encoder, rows: &[usize], token: &str) -> Result<(), Fault> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let bytes = encoder.encode(rows.iter().copied()).map_err(Fault::Permanent)?;
+        let columns = Vec::from_iter(encoder.column_names().iter().map(|name| quoted(name))).join(", ");
+        let sql = format!("INSERT INTO {} ({columns}) FORMAT {FORMAT}", quoted(&self.options.target));
+        self.server.wait(async {
+            let insert = self.server.client.insert_formatted_with(sql);
+            let mut insert = insert.with_setting("insert_deduplication_token", token);
             insert.send(bytes.into()).await?;
             insert.end().await
         })
     }
 }
 
-fn arrow_stream(rows: &RecordBatch) -> Result<Vec<u8>, ArrowError> {
-    let mut writer = StreamWriter::try_new(Vec::new(), rows.schema_ref())?;
-    writer.write(rows)?;
-    writer.into_inner()
+/// Keeps the server's refusal of an insert in sight when the search for its cause fails too.
+fn after(refusal: &str, fault: Fault) -> Fault {
+    match fault {
+        Fault::Permanent(cause) => {
+            Fault::Permanent(format!("{refusal}. While looking for the cause: {cause}"))
+        }
+        transient => transient,
+    }
 }

@@ -11,6 +11,7 @@ use weir_connectors::clickhouse::Address;
 use super::{Position, Query, Review, Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 
+const UNAVAILABLE: &str = "ClickHouse is unavailable; the server's log has the cause";
 const SYMBOLS_FRESH: Duration = Duration::from_secs(3);
 const SYMBOLS: &str = "SELECT DISTINCT symbol FROM index_prices \
                        WHERE window_end >= (SELECT max(window_end) FROM index_prices) - INTERVAL 10 MINUTE \
@@ -31,7 +32,8 @@ type Symbols = Arc<[String]>;
 
 pub struct ClickHouse {
     address: Address,
-    client: Client,
+    /// Or why there can be none.
+    client: Result<Client, String>,
     query_time: Duration,
     /// With the time at which they were last asked for.
     symbols: Mutex<Option<(Instant, Symbols)>>,
@@ -40,20 +42,19 @@ pub struct ClickHouse {
 
 impl ClickHouse {
     pub fn new(address: Address, query_time: Duration) -> Self {
-        let client = address
-            .client()
-            // Without this, an error can follow a status of 200.
-            .with_setting("wait_end_of_query", "1")
-            .with_setting("max_execution_time", query_time.as_secs().to_string())
-            .with_setting("output_format_json_quote_64bit_integers", "0")
-            .with_setting("date_time_output_format", "iso");
+        let client = address.client().map_err(|fault| fault.to_string()).map(|client| {
+            client
+                .with_setting("max_execution_time", query_time.as_secs().to_string())
+                .with_setting("output_format_json_quote_64bit_integers", "0")
+                .with_setting("date_time_output_format", "iso")
+        });
         Self { address, client, query_time, symbols: Mutex::default(), faults: FaultLog::default() }
     }
 
     pub async fn rows(&self, query: &Query) -> Result<Vec<Row>> {
         let (sql, values) = sql_of(query);
         let bind = |query: clickhouse::query::Query, (index, value)| query.param(&format!("p{index}"), value);
-        self.select(values.iter().enumerate().fold(self.client.query_raw(&sql), bind)).await
+        self.select(values.iter().enumerate().fold(self.query(&sql)?, bind)).await
     }
 
     /// The symbols that have had a price lately. Only the first call waits for ClickHouse, so that
@@ -71,12 +72,12 @@ impl ClickHouse {
     }
 
     pub async fn services_with_breakers(&self) -> Result<Vec<String>> {
-        let rows = self.select(self.client.query_raw(SERVICES)).await?;
+        let rows = self.select(self.query(SERVICES)?).await?;
         Ok(rows.iter().map(|row| text_in(row, "service").to_owned()).collect())
     }
 
     pub async fn record(&self, review: &Review) -> Result<()> {
-        let insert = (self.client.query_raw(RECORD))
+        let insert = (self.query(RECORD)?)
             .param("reviewed_at", &review.reviewed_at)
             .param("id", &review.id)
             .param("subject_type", &review.subject_type)
@@ -88,12 +89,19 @@ impl ClickHouse {
         self.in_time(insert.execute()).await
     }
 
+    fn query(&self, sql: &str) -> Result<clickhouse::query::Query> {
+        self.client.as_ref().map(|client| client.query_raw(sql)).map_err(|cause| {
+            self.faults.warn(cause);
+            Refusal::unavailable(UNAVAILABLE)
+        })
+    }
+
     fn known_symbols(&self) -> MutexGuard<'_, Option<(Instant, Symbols)>> {
         self.symbols.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn read_symbols(&self) -> Result<Symbols> {
-        let rows = self.select(self.client.query_raw(SYMBOLS)).await?;
+        let rows = self.select(self.query(SYMBOLS)?).await?;
         let symbols: Symbols = rows.iter().map(|row| text_in(row, "symbol").to_owned()).collect();
         *self.known_symbols() = Some((Instant::now(), Arc::clone(&symbols)));
         Ok(symbols)
@@ -116,8 +124,12 @@ impl ClickHouse {
                 Refusal::new(StatusCode::GATEWAY_TIMEOUT, message)
             } else if cause.contains("(UNKNOWN_TABLE)") || cause.contains("(UNKNOWN_DATABASE)") {
                 Refusal::unavailable("ClickHouse lacks Weir's tables; create them with `weir migrate`")
+            } else if cause.contains("Cannot modify") && cause.contains("(READONLY)") {
+                Refusal::unavailable(
+                    "the ClickHouse user may not set a query's time limit; give it `readonly = 2`",
+                )
             } else {
-                Refusal::unavailable("ClickHouse is unavailable; the server's log has the cause")
+                Refusal::unavailable(UNAVAILABLE)
             }
         })
     }

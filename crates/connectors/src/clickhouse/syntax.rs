@@ -1,0 +1,91 @@
+//! Writes names and strings for ClickHouse, and takes apart the definitions that it prints.
+
+/// A name as an identifier, whatever it contains.
+pub fn quoted(name: &str) -> String {
+    format!("`{}`", name.replace('\\', "\\\\").replace('`', "\\`"))
+}
+
+pub(super) fn literal(text: &str) -> String {
+    format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'"))
+}
+
+/// The text of a string or a name, which may be bare.
+pub(super) fn unquoted(written: &str) -> String {
+    let inner = ['\'', '`'].iter().find_map(|&quote| written.strip_prefix(quote)?.strip_suffix(quote));
+    let mut letters = inner.unwrap_or(written).chars();
+    let mut text = String::new();
+    while let Some(letter) = letters.next() {
+        if letter != '\\' {
+            text.push(letter);
+            continue;
+        }
+        text.extend(letters.next().map(|escaped| match escaped {
+            'b' => '\u{8}',
+            'f' => '\u{c}',
+            'n' => '\n',
+            'r' => '\r',
+            't' => '\t',
+            '0' => '\0',
+            itself => itself,
+        }));
+    }
+    text
+}
+
+/// Splits at each `separator` that is outside quotes and brackets, and trims the parts.
+pub(super) fn split(text: &str, separator: char) -> Vec<&str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    for (position, _) in outermost(text).filter(|&(_, letter)| letter == separator) {
+        parts.push(text[start..position].trim());
+        start = position + separator.len_utf8();
+    }
+    parts.push(text[start..].trim());
+    parts
+}
+
+/// Text of the form `head(argument, …)`.
+pub(super) struct Call<'a> {
+    pub head: &'a str,
+    /// Empty if there are no parentheses.
+    pub arguments: Vec<&'a str>,
+}
+
+impl<'a> Call<'a> {
+    /// Ignores whatever follows the first pair of parentheses.
+    pub fn parse(text: &'a str) -> Self {
+        let mut parentheses = outermost(text).filter(|(_, letter)| matches!(letter, '(' | ')'));
+        match (parentheses.next(), parentheses.next()) {
+            (Some((open, _)), Some((close, _))) => {
+                Self { head: text[..open].trim(), arguments: split(&text[open + 1..close], ',') }
+            }
+            _ => Self { head: text, arguments: Vec::new() },
+        }
+    }
+}
+
+/// The letters outside quotes and brackets, with their positions. The outermost brackets are among them.
+fn outermost(text: &str) -> impl Iterator<Item = (usize, char)> {
+    let mut open_quote = None;
+    let mut is_escaped = false;
+    let mut depth = 0;
+    text.char_indices().filter(move |&(_, letter)| {
+        match (open_quote, letter) {
+            _ if is_escaped => is_escaped = false,
+            (Some(_), '\\') => is_escaped = true,
+            (Some(quote), _) if letter == quote => open_quote = None,
+            (Some(_), _) => {}
+            (None, '\'' | '`') => open_quote = Some(letter),
+            (None, '(' | '[') => {
+                depth += 1;
+                return depth == 1;
+            }
+            (None, ')' | ']') => {
+                depth -= 1;
+                return depth == 0;
+            }
+            (None, _) => return depth == 0,
+        }
+        false
+    })
+}
