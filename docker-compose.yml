@@ -9,6 +9,9 @@ x-services: &services
   WEIR_REDIS_URL: redis://redis:6379
   WEIR_CLICKHOUSE_URL: http://weir:${CLICKHOUSE_PASSWORD:-weir-on-this-machine}@clickhouse:8123/weir
 
+x-grafana-login: &grafana-login
+  CLICKHOUSE_GRAFANA_PASSWORD: ${CLICKHOUSE_GRAFANA_PASSWORD:-grafana-on-this-machine}
+
 x-weir: &weir
   build: .
   environment: *services
@@ -66,8 +69,11 @@ services:
     image: clickhouse/clickhouse-server:25.8.11.66
     restart: unless-stopped
     ports: ["127.0.0.1:8123:8123"]
-    volumes: [clickhouse:/var/lib/clickhouse]
-    environment: &clickhouse-login
+    volumes:
+      - ./deploy/clickhouse/grafana.xml:/etc/clickhouse-server/users.d/grafana.xml:ro
+      - clickhouse:/var/lib/clickhouse
+    environment:
+      <<: *grafana-login
       CLICKHOUSE_USER: weir
       CLICKHOUSE_PASSWORD: ${CLICKHOUSE_PASSWORD:-weir-on-this-machine}
     ulimits:
@@ -135,7 +141,7 @@ services:
       - ./deploy/grafana/dashboards:/var/lib/grafana/dashboards:ro
       - grafana:/var/lib/grafana
     environment:
-      <<: *clickhouse-login
+      <<: *grafana-login
       GF_PLUGINS_PREINSTALL_SYNC: grafana-clickhouse-datasource@4.11.1
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:-weir-on-this-machine}
       GF_ANALYTICS_REPORTING_ENABLED: "false"
@@ -148,7 +154,8 @@ services:
       test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:3000/api/health"]
 
   arroyo:
-    image: ghcr.io/arroyosystems/arroyo:0.15.0
+    # The plain image would download Rust and a C compiler for the UDFs, in every new container.
+    image: ghcr.io/arroyosystems/arroyo-full:0.15.0
     profiles: [arroyo]
     restart: unless-stopped
     command: [--config, /etc/arroyo.toml, cluster]

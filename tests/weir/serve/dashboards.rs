@@ -3,12 +3,14 @@
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
+use weir_connectors::clickhouse::{Address, Database};
 
 use super::together::{MORE_JOBS, MORE_STREAMS, tighten_rate_limits};
 use super::{Server, escaped, silent_port};
+use crate::live::clickhouse::{as_user, use_database};
 use crate::live::jobs::{ALL_JOBS, run_cases};
 use crate::support::services::{Installation, http};
-use crate::support::{JOBS, case, eventually, repository};
+use crate::support::{JOBS, assert_mentions, case, eventually, repository};
 
 fn deployed(path: &str) -> String {
     std::fs::read_to_string(repository("deploy").join(path)).unwrap()
@@ -36,12 +38,18 @@ fn queries(data_source: &str) -> Vec<String> {
 #[test]
 fn every_clickhouse_panel_has_rows() {
     let mut weir = Installation::new();
+    use_database(&mut weir, "weir");
     run_cases(&weir);
     tighten_rate_limits(&mut weir);
     weir.succeeds(&format!("generate {MORE_STREAMS} --duration 60s"));
     weir.succeeds(&format!("run {MORE_JOBS} --until-caught-up"));
     let operator = json!({"service": "search", "decision": "degrade", "seconds": 60, "reviewer": "on call"});
     assert_eq!(Server::start(&weir).post("/v1/breakers", &operator).0, 201);
+    assert!(deployed("grafana/provisioning/datasources/weir.yml").contains("username: grafana\n"));
+    let grafana = Database::new(&Address::parse(&as_user(&weir.clickhouse_url, "grafana")).unwrap()).unwrap();
+    for change in ["TRUNCATE TABLE reviews", "DROP TABLE reviews", "INSERT INTO reviews (id) VALUES ('1')"] {
+        assert_mentions(&grafana.execute(change, &[]).unwrap_err().to_string(), &["ACCESS_DENIED"]);
+    }
     for mut query in queries("weir-clickhouse") {
         // What Grafana and its ClickHouse plugin put in place of their macros.
         for column in ["window_end", "window_start", "reviewed_at"] {
@@ -51,7 +59,9 @@ fn every_clickhouse_panel_has_rows() {
                 .replace(&format!("$__timeFilter({column})"), &range)
                 .replace(&format!("$__timeInterval({column})"), &step);
         }
-        let rows = weir.select(&query.replace("${symbol:percentencode}", &escaped("BTC-USDT")));
+        let query = query.replace("${symbol:percentencode}", &escaped("BTC-USDT"));
+        let rows: Vec<Value> =
+            grafana.select(&format!("{query} SETTINGS max_execution_time = 60"), &[]).unwrap();
         let has_content = |row: &Value| row.as_object().unwrap().values().any(|value| *value != 0);
         assert!(rows.iter().any(has_content), "{query}");
     }

@@ -9,10 +9,10 @@ datasources:
       host: clickhouse
       port: 8123
       protocol: http
-      username: $CLICKHOUSE_USER
+      username: grafana
       defaultDatabase: weir
     secureJsonData:
-      password: $CLICKHOUSE_PASSWORD
+      password: $CLICKHOUSE_GRAFANA_PASSWORD
 
   - name: Prometheus
     uid: weir-prometheus
