@@ -188,20 +188,17 @@ impl ClickHouseCourier {
         self.table = self.options.read_table(&self.server).map_err(|fault| after(&cause, fault))?;
         let encoder = self.options.encoder(rows, &self.table)?;
         let mut refusals = encoder.refusals();
-        let left = |refusals: &Refusals| {
-            Vec::from_iter(all.iter().copied().filter(|row| !refusals.contains_key(row)))
-        };
-        let second_try = self.insert(&encoder, &left(&refusals), token);
-        let Err(Fault::Permanent(cause)) = second_try else { return second_try.map(|()| refusals) };
-
-        let trial = Trial { server: &self.server, encoder: &encoder };
-        let found = trial.refusals(&self.table, &left(&refusals)).map_err(|fault| after(&cause, fault))?;
-        if found.is_empty() {
-            return Err(Fault::Permanent(cause));
+        loop {
+            let left = Vec::from_iter(all.iter().copied().filter(|row| !refusals.contains_key(row)));
+            let outcome = self.insert(&encoder, &left, token);
+            let Err(Fault::Permanent(cause)) = outcome else { return outcome.map(|()| refusals) };
+            let trial = Trial { server: &self.server, encoder: &encoder };
+            let guilty = trial.refusals(&self.table, &left).map_err(|fault| after(&cause, fault))?;
+            if guilty.is_empty() {
+                return Err(Fault::Permanent(cause));
+            }
+            refusals.extend(guilty);
         }
-        refusals.extend(found);
-        self.insert(&encoder, &left(&refusals), token)?;
-        Ok(refusals)
     }
 
     fn insert(&self, encoder: &Encoder, rows: &[usize], token: &str) -> Result<(), Fault> {
@@ -209,7 +206,7 @@ impl ClickHouseCourier {
             return Ok(());
         }
         let bytes = encoder.encode(rows.iter().copied()).map_err(Fault::Permanent)?;
-        let columns = Vec::from_iter(encoder.column_names().iter().map(|name| quoted(name))).join(", ");
+        let columns = Vec::from_iter(encoder.columns().map(|column| quoted(&column.name))).join(", ");
         let sql = format!("INSERT INTO {} ({columns}) FORMAT {FORMAT}", quoted(&self.options.target));
         self.server.wait(async {
             let insert = self.server.client.insert_formatted_with(sql);

@@ -5,7 +5,7 @@
 
 use base64::Engine as _;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use weir_engine::Fault;
 
 use super::encode::{Encoder, FORMAT, Refusals};
@@ -30,11 +30,17 @@ struct Verdict {
 impl Trial<'_> {
     /// Fails for good if the trial cannot be held, whatever the rows.
     pub fn refusals(&self, table: &Table, rows: &[usize]) -> Result<Refusals, Fault> {
-        let stored = as_stored(table, ROWS, &self.encoder.column_names());
-        let mut queries = Vec::new();
-        add_evaluations(table, &stored, &mut queries);
-        for query in &queries {
-            self.run::<serde_json::Value>(query, &[])?;
+        let given = Vec::from_iter(self.encoder.columns().map(|column| column.name.clone()));
+        let stored = as_stored(table, ROWS, &given);
+        let mut queries = vec![evaluation(table, &stored)];
+        self.run::<IgnoredAny>(&queries[0], &[])?;
+        for query in evaluations_of_followers(table, &stored) {
+            match self.run::<IgnoredAny>(&query, &[]) {
+                Ok(_) => queries.push(query),
+                // A view may read what this user may not, and need not be the one that failed.
+                Err(Fault::Permanent(_)) => {}
+                Err(transient) => return Err(transient),
+            }
         }
         let mut refusals = Refusals::new();
         for rows in rows.chunks(ROWS_PER_TRIAL) {
@@ -78,7 +84,7 @@ impl Trial<'_> {
 
     /// Halves the rows for which `query` fails, until each failure is a single row.
     fn isolate(&self, query: &str, rows: &[usize], refusals: &mut Refusals) -> Result<(), Fault> {
-        match (self.run::<serde_json::Value>(query, rows), rows) {
+        match (self.run::<IgnoredAny>(query, rows), rows) {
             (Err(Fault::Permanent(cause)), &[row]) => {
                 refusals.insert(row, cause);
                 Ok(())
@@ -93,14 +99,26 @@ impl Trial<'_> {
     }
 
     fn run<T: DeserializeOwned>(&self, query: &str, rows: &[usize]) -> Result<Vec<T>, Fault> {
-        let bytes = self.encoder.encode(rows.iter().copied()).map_err(Fault::Permanent)?;
-        let data = base64::engine::general_purpose::STANDARD.encode(bytes);
-        let sql = query.replace(ROWS, &format!("SELECT * FROM format({FORMAT}, base64Decode('{data}'))"));
+        let sql = query.replace(ROWS, &self.select(rows)?);
         let query = (self.server.client.query_raw(&sql))
             .with_setting("max_query_size", (sql.len() + 1).to_string())
             // One thread answers in the order of the rows.
             .with_setting("max_threads", "1");
         self.server.fetch(query)
+    }
+
+    /// A query that gives these rows.
+    fn select(&self, rows: &[usize]) -> Result<String, Fault> {
+        if rows.is_empty() {
+            // Given no rows, `format` in ClickHouse 25.8 has no columns either.
+            let columns =
+                self.encoder.columns().map(|column| format!("{} {}", quoted(&column.name), column.type_name));
+            let structure = literal(&Vec::from_iter(columns).join(", "));
+            return Ok(format!("SELECT * FROM format(JSONEachRow, {structure}, '{{}}') LIMIT 0"));
+        }
+        let bytes = self.encoder.encode(rows.iter().copied()).map_err(Fault::Permanent)?;
+        let data = base64::engine::general_purpose::STANDARD.encode(bytes);
+        Ok(format!("SELECT * FROM format({FORMAT}, base64Decode('{data}'))"))
     }
 }
 
@@ -120,8 +138,8 @@ fn as_stored(table: &Table, source: &str, given: &[String]) -> String {
     format!("SELECT {} FROM ({source})", Vec::from_iter(columns).join(", "))
 }
 
-/// Adds a query that fails where an insert of the rows `stored` would, for the table and each follower.
-fn add_evaluations(table: &Table, stored: &str, queries: &mut Vec<String>) {
+/// A query that fails where the table would refuse the rows `stored`.
+fn evaluation(table: &Table, stored: &str) -> String {
     let columns = table.columns.iter().filter(|column| column.default_kind != "ALIAS");
     let mut evaluated: Vec<String> = columns.map(|column| quoted(&column.name)).collect();
     for key in [&table.definition.partition_key, &table.definition.sorting_key] {
@@ -134,11 +152,18 @@ fn add_evaluations(table: &Table, stored: &str, queries: &mut Vec<String>) {
             literal(&format!("a row breaks the constraint `{}` of `{}`", constraint.name, table.name.table));
         evaluated.push(format!("throwIf({}, {message})", is_broken(constraint.condition)));
     }
-    queries.push(format!("SELECT sum(ignore({})) FROM ({stored})", evaluated.join(", ")));
+    format!("SELECT sum(ignore({})) FROM ({stored})", evaluated.join(", "))
+}
+
+fn evaluations_of_followers(table: &Table, stored: &str) -> Vec<String> {
+    let mut queries = Vec::new();
     for follower in &table.followers {
         let selected = selected_from(&table.name, stored, follower);
-        add_evaluations(&follower.table, &as_stored(&follower.table, &selected, &follower.selected), queries);
+        let passed_on = as_stored(&follower.table, &selected, &follower.selected);
+        queries.push(evaluation(&follower.table, &passed_on));
+        queries.extend(evaluations_of_followers(&follower.table, &passed_on));
     }
+    queries
 }
 
 /// The follower's query, reading the rows `stored` in place of the table `source`.

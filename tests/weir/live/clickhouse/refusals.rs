@@ -74,6 +74,8 @@ fn a_row_that_a_materialized_view_cannot_take_is_set_aside() {
     let weir = storing(
         "CREATE TABLE stored (id Int64, v String) $MERGE_TREE;
          CREATE TABLE parsed (id Int64, v UUID) $MERGE_TREE;
+         CREATE MATERIALIZED VIEW counting ENGINE = AggregatingMergeTree ORDER BY v
+           SETTINGS non_replicated_deduplication_window = 100 AS SELECT v, uniqState(id) AS ids FROM stored GROUP BY v;
          CREATE MATERIALIZED VIEW parsing TO parsed AS SELECT stored.id AS id, lower(v) AS v FROM stored",
     );
     produce(&weir, 1, &[UUID, "no", UUID]);
@@ -81,6 +83,8 @@ fn a_row_that_a_materialized_view_cannot_take_is_set_aside() {
     assert_eq!(column(&weir, "parsed", "id"), ["1", "3"]);
     // The server may have stored the row in the first table before the view failed.
     assert_eq!(column(&weir, "(SELECT * FROM stored WHERE id != 2)", "id"), ["1", "3"]);
+    let counted = weir.select(&format!("SELECT uniqMerge(ids) AS ids FROM counting WHERE v = '{UUID}'"));
+    assert_eq!(counted[0]["ids"], 2);
     assert_mentions(&reasons(&weir).concat(), &["CANNOT_PARSE_UUID"]);
 }
 

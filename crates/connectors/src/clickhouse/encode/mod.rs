@@ -52,8 +52,8 @@ impl<'a> Encoder<'a> {
         Ok(Self { columns: columns.collect::<Result<_, _>>()?, rows: rows.num_rows() })
     }
 
-    pub fn column_names(&self) -> Vec<String> {
-        self.columns.iter().map(|conversion| conversion.column.name.clone()).collect()
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().map(|conversion| conversion.column)
     }
 
     pub fn refusals(&self) -> Refusals {
@@ -74,11 +74,11 @@ impl<'a> Encoder<'a> {
     pub fn encode(&self, rows: impl IntoIterator<Item = usize>) -> Result<Vec<u8>, String> {
         let mut out = Vec::new();
         cell::write_length(self.columns.len(), &mut out);
-        for conversion in &self.columns {
-            cell::write_string(conversion.column.name.as_bytes(), &mut out);
+        for column in self.columns() {
+            cell::write_string(column.name.as_bytes(), &mut out);
         }
-        for conversion in &self.columns {
-            cell::write_string(conversion.column.type_name.as_bytes(), &mut out);
+        for column in self.columns() {
+            cell::write_string(column.type_name.as_bytes(), &mut out);
         }
         for row in rows {
             for conversion in &self.columns {
