@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Courier, Delivery, Fault, LostResult, Output, Screen};
+use weir_engine::{Courier, Delivery, Fault, Output, Screen};
 use weir_plan::{Options, PlanError};
 
 use super::address::Address;
@@ -91,7 +91,7 @@ pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Cou
         server.client.set_setting(*setting, *value);
     }
     let screen = TypeScreen::connect(options)?;
-    let courier = ClickHouseCourier { server, options: options.clone(), table, lost: Vec::new() };
+    let courier = ClickHouseCourier { server, options: options.clone(), table, refusals: Vec::new() };
     Ok((Output { screen: Some(Box::new(screen)), sink: None }, Box::new(courier)))
 }
 
@@ -146,7 +146,7 @@ struct ClickHouseCourier {
     options: SinkOptions,
     table: Table,
     /// Of the last delivery.
-    lost: Vec<LostResult>,
+    refusals: Vec<(usize, String)>,
 }
 
 impl Courier for ClickHouseCourier {
@@ -155,25 +155,22 @@ impl Courier for ClickHouseCourier {
     }
 
     fn deliver(&mut self, Delivery { stamp, parcels, .. }: &Delivery) -> Result<(), Fault> {
-        self.lost.clear();
+        self.refusals.clear();
         let Some(parcel) = parcels.iter().find(|parcel| parcel.table == self.options.table) else {
             return Ok(());
         };
-        let names =
-            Vec::from_iter(parcel.rows.schema_ref().fields().iter().map(|field| field.name().clone()));
         for start in (0..parcel.rows.num_rows()).step_by(ROWS_PER_INSERT) {
             let token =
                 format!("weir-{}-{}-{}-{}-{start}", stamp.state, stamp.number, stamp.nonce, parcel.table);
             let rows = parcel.rows.slice(start, ROWS_PER_INSERT.min(parcel.rows.num_rows() - start));
-            for (row, reason) in self.store(&rows, &token)? {
-                self.lost.push(LostResult::new(&parcel.table, reason, &names, rows.columns(), row));
-            }
+            let refusals = self.store(&rows, &token)?;
+            self.refusals.extend(refusals.into_iter().map(|(row, reason)| (start + row, reason)));
         }
         Ok(())
     }
 
-    fn take_lost(&mut self) -> Vec<LostResult> {
-        std::mem::take(&mut self.lost)
+    fn take_refusals(&mut self) -> Vec<(usize, String)> {
+        std::mem::take(&mut self.refusals)
     }
 }
 
