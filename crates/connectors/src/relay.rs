@@ -56,7 +56,7 @@ impl Destination {
         let parcels = &[Parcel { table: self.table.clone(), rows: rows.clone() }];
         let delivery = Delivery { stamp, parcels, bookmarks: &BTreeMap::new() };
         self.courier.iter_mut().try_for_each(|courier| courier.deliver(&delivery))?;
-        Ok(Vec::new())
+        Ok(self.courier.iter_mut().flat_map(|courier| courier.take_refusals()).collect())
     }
 
     /// Adds the rows to `transaction` if they are for Kafka.

@@ -33,6 +33,11 @@ pub trait Courier: Send {
     /// Called after each checkpoint is on disk, and with the last one at every start. Rows under a
     /// stamp that was delivered before, wholly or in part, must not be doubled.
     fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault>;
+
+    /// The rows that the last delivery left out of the parcel for the table `name`, and why.
+    fn take_refusals(&mut self) -> Vec<(usize, String)> {
+        Vec::new()
+    }
 }
 
 pub struct Delivery<'a> {

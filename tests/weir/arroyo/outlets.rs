@@ -96,6 +96,19 @@ fn an_insert_whose_fate_is_unknown_is_repeated_with_the_same_rows() {
 }
 
 #[test]
+fn a_row_that_clickhouse_refuses_is_set_aside() {
+    let weir = counting();
+    weir.database().execute("ALTER TABLE history ADD CONSTRAINT small CHECK total < 10", &[]).unwrap();
+    let rows = [result(0, "a", 1.5), result(1, "a", 20.5), result(2, "a", 2.5)];
+    let relay = start_relay(&weir, "counts.sql");
+    relay.await_log("relaying");
+    weir.produce(&inner_topic(&weir, "out.history."), rows.iter().map(|row| (0, as_arroyo_writes(row))));
+    assert_mentions(&weir.await_rows("dead_letters", 1)[0].to_string(), &["`small`", "20.5"]);
+    let kept = [rows[0].clone(), rows[2].clone()];
+    assert_same_rows("ClickHouse", &history(&weir, &kept), &kept);
+}
+
+#[test]
 fn a_sorted_set_is_whole_though_its_rows_come_in_pieces_and_across_a_restart() {
     let weir = counting();
     let topic = inner_topic(&weir, "out.top.");

@@ -117,6 +117,15 @@ impl Checkpoints {
         self.publish()
     }
 
+    /// Puts `parcel` in the place of an outbox that has been delivered, under the next stamp.
+    pub fn replace_outbox(&mut self, parcel: &Parcel) -> Result<(), Error> {
+        self.latest.sequence += 1;
+        let blobs = self.write("outbox", vec![&parcel.rows])?;
+        self.latest.outbox = blobs.into_iter().map(|blob| (parcel.table.clone(), blob)).collect();
+        self.latest.stamp = self.latest.stamp.next();
+        self.publish()
+    }
+
     /// Forgets the outbox, so that it is not sent again once the services have forgotten its stamp.
     pub fn mark_delivered(&mut self) -> Result<(), Error> {
         if self.latest.outbox.is_empty() && !self.latest.stamp.takes_over {

@@ -2,13 +2,15 @@
 //!
 //! The checkpoint on disk is the truth. Rows leave only from a saved checkpoint and under its
 //! stamp, so after a crash the same rows are offered under the same stamp, and couriers skip
-//! what has already arrived.
+//! what has already arrived. The dead letters of rows that a courier left out take the results' place
+//! in the checkpoint, and are delivered in the same way.
 
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
 
 use super::retry::Patience;
 use crate::checkpoint::{Checkpoints, Snapshot};
+use crate::dead_letter::{self, DEAD_LETTERS, DeadLetter, LostResult};
 use crate::error::Error;
 use crate::sink::{Courier, Delivery, Parcel};
 
@@ -34,12 +36,37 @@ impl Committer {
             parcels,
             bookmarks: &self.checkpoints.progress().bookmarks,
         };
+        let mut letters = Vec::new();
         for courier in &mut self.couriers {
             let name = courier.name().to_owned();
             self.patience.retry(&name, || courier.deliver(&delivery))?;
+            let refusals = courier.take_refusals();
+            if let Some(parcel) = parcels.iter().find(|parcel| parcel.table == name && !refusals.is_empty()) {
+                letters.extend(set_aside(parcel, refusals, &self.patience));
+            }
         }
-        self.checkpoints.mark_delivered()
+        if letters.is_empty() {
+            return self.checkpoints.mark_delivered();
+        }
+        let rows = dead_letter::to_batch(&self.patience.pipeline, &letters)?;
+        let parcel = Parcel { table: DEAD_LETTERS.to_owned(), rows };
+        self.checkpoints.replace_outbox(&parcel)?;
+        self.deliver(&[parcel])
     }
+}
+
+/// Counts the refused rows as lost rather than written, and returns their letters.
+fn set_aside(parcel: &Parcel, refusals: Vec<(usize, String)>, patience: &Patience) -> Vec<DeadLetter> {
+    let (Parcel { table, rows }, count) = (parcel, refusals.len() as u64);
+    tracing::warn!(pipeline = patience.pipeline, sink = table, rows = count, "set rows aside");
+    let mut stats = patience.monitor.stats();
+    stats.lost_results += count;
+    refusals.iter().for_each(|(_, reason)| stats.lost_reasons.add(reason, 1));
+    stats.results.entry(table.clone()).and_modify(|written| *written = written.saturating_sub(count));
+    let names = Vec::from_iter(rows.schema_ref().fields().iter().map(|field| field.name().clone()));
+    let letter =
+        |(row, reason)| DeadLetter::for_result(&LostResult::new(table, reason, &names, rows.columns(), row));
+    refusals.into_iter().map(letter).collect()
 }
 
 /// Runs one commit at a time.
