@@ -123,7 +123,7 @@ fn cast_source(value: Typed, to: &DataType) -> Typed {
 }
 
 /// `+` and `-` with a time or a date on a side.
-fn time_arithmetic(left: Typed, op: Operator, right: Typed) -> Expr {
+pub(super) fn time_arithmetic(left: Typed, op: Operator, right: Typed) -> Expr {
     let is_date = |value: &Typed| value.data_type == DataType::Date32;
     let (left, right) = match (left, right) {
         (date, step) if is_date(&date) && !is_date(&step) => date_and_step(date, step),

@@ -8,10 +8,10 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExp
 use datafusion::logical_expr::{Expr, Operator, ScalarUDF, Volatility, create_udf};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, VisitMut, visit_expressions_mut};
 
-use super::exprs::arithmetic;
+use super::exprs::{arithmetic, time_arithmetic};
 use super::operation::Operation;
 use super::signature::Unfitted;
-use super::time::zoned_type;
+use super::time::{is_span, zoned_type};
 use super::typed::{Typed, text_of};
 use crate::types::TIMESTAMP;
 
@@ -58,6 +58,10 @@ impl ExprPlanner for Operators {
         match (Typed::new(expr.left.clone(), schema), Typed::new(expr.right.clone(), schema)) {
             (Ok(left), Ok(right)) if !left.is_time() && !right.is_time() => {
                 arithmetic(left, op, right).map(PlannerResult::Planned)
+            }
+            // A date may become a time here.
+            (Ok(left), Ok(right)) if [&left, &right].iter().any(|side| is_span(&side.data_type)) => {
+                Ok(PlannerResult::Planned(time_arithmetic(left, op, right)))
             }
             _ => Ok(PlannerResult::Original(expr)),
         }
