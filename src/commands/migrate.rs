@@ -14,7 +14,8 @@ use crate::settings::Overrides;
 
 /// Create the topics and ClickHouse tables that pipelines need; safe to repeat
 ///
-/// New topics get `topic_partitions` partitions. The numbered files in sql/ run once each, and the
+/// New topics get `topic_partitions` partitions and `topic_replicas` replicas.
+/// The numbered files in sql/ run once each, and the
 /// others every time. `clickhouse_retention_days` is applied to the pipelines' tables.
 #[derive(clap::Args)]
 pub struct Args {
