@@ -164,7 +164,9 @@ fn the_log_functions_never_panic() {
     let lines: Vec<Vec<u8>> =
         mutants(line.as_bytes(), 20_000).chain(mutants(wrapped.as_bytes(), 5_000)).collect();
     let project = Project::new();
-    project.write("log", lines.join(&b'\n')).succeeds("run pipelines/hot_keys.sql --input log --output out");
+    let report =
+        project.write("log", lines.join(&b'\n')).fails("run pipelines/hot_keys.sql --input log --output out");
+    assert!(report.contains("were set aside"), "{report}");
     assert!(!project.read("out/dead_letters.jsonl").contains("panicked"));
     assert!(!project.rows("out/hot_keys.jsonl").is_empty());
 }

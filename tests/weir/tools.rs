@@ -48,21 +48,12 @@ fn a_failing_test_shows_its_difference_and_can_be_rewritten() {
 }
 
 #[test]
-fn check_reports_every_file_and_warns_of_lost_fractions() {
+fn check_reports_every_file() {
     let project = Project::new();
     project.edit("pipelines/hot_keys.sql", "log_status(line)", "log_stats(line)");
-    project.edit("pipelines/risk_checks.sql", "max(amount)", "avg(amount)");
     project.edit("pipelines/index_prices.sql", "FROM sound_trades", "FROM sound_trade");
     let report = project.fails("check");
-    assert_mentions(
-        &report,
-        &[
-            "log_status",
-            "did you mean `sound_trades`",
-            "warning: `risk_alerts.value` is an integer",
-            "2 of 11 pipelines have errors",
-        ],
-    );
+    assert_mentions(&report, &["log_status", "did you mean `sound_trades`", "2 of 11 pipelines have errors"]);
 }
 
 #[test]

@@ -52,6 +52,14 @@ fn a_setting_stays_one_string() {
 }
 
 #[test]
+fn a_long_chain_of_arithmetic_is_not_nested() {
+    for term in ["CAST(length(name) AS BIGINT) * 2", "weight * 0.5", "length(name) * 0.5"] {
+        let project = project_with("weight > 0", &format!("{} > 0", [term; 60].join(" + ")));
+        assert_mentions(&project.succeeds("check counts.sql --target arroyo"), &["ok"]);
+    }
+}
+
+#[test]
 fn secrets_are_not_printed() {
     let mut project = Project::new();
     project.set("kafka_password", "hunter2");

@@ -39,9 +39,10 @@ fn scores(weir: &Installation) -> BTreeMap<String, f64> {
 
 #[test]
 fn a_score_is_stored_with_every_digit_or_its_row_is_set_aside() {
-    let cases: [(&str, &[&str], &[&str]); 3] = [
+    let cases: [(&str, &[&str], &[&str]); 4] = [
         ("BIGINT", &["9007199254740992", "-1000000000000000000"], &["9007199254740993"]),
-        ("DECIMAL(38, 18)", &["19.99", "0", "100", "0.000000000000000001"], &["0.123456789012345678"]),
+        ("DECIMAL(38, 17)", &["19.99", "0", "100", "0.00000000000000001"], &["1.23456789012345678"]),
+        ("DECIMAL(38, 18)", &["33.333333333333333333"], &["9007199254740993.5"]),
         ("DOUBLE", &["0.30000000000000004", "-Infinity", "5e-324", "1.7976931348623157e308"], &["NaN"]),
     ];
     for (score_type, kept, refused) in cases {

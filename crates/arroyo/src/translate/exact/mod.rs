@@ -6,6 +6,7 @@
 mod node;
 mod operands;
 mod part;
+mod scope;
 mod steps;
 
 use std::collections::BTreeSet;
@@ -18,9 +19,9 @@ use datafusion::sql::sqlparser::ast::{
 use weir_plan::meaning::Fraction;
 use weir_plan::{Place, PlanError, Typer, folded, plain_message};
 
-use self::node::Scope;
 use self::operands::each_outermost;
 use self::part::Part;
+use self::scope::Scope;
 use super::spelling::{identifier, query, quoted};
 
 pub(super) struct Exact<'a> {

@@ -1,120 +1,37 @@
-//! Respells an expression from its leaves up, by what Weir's planner makes of each node.
-//!
-//! A node is planned alone, with a column standing in for each operand.
+//! One node of an expression, spelled for Arroyo by what Weir's planner makes of it.
 
-use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, DataFusionError, ScalarValue};
-use datafusion::logical_expr::{Expr as Planned, ExprSchemable, lit};
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Spanned, WindowSpec, WindowType};
+use datafusion::logical_expr::{Expr as Planned, lit};
+use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
+use weir_plan::expr;
 use weir_plan::meaning::{Fraction, Operation};
-use weir_plan::{Place, PlanError, Typer, expr, plain_message};
 
 use super::operands::each_operand;
 use super::part::{Part, Refusal, cast};
 use super::steps;
-use crate::translate::spelling::{expression, keep_strings, literal};
+use crate::translate::spelling::{keep_strings, literal};
 
-const STAND_IN: &str = "weir_operand_";
+/// How the name of a column begins that stands in for an operand.
+pub(super) const STAND_IN: &str = "weir_operand_";
 
 /// Arroyo's functions that pass a decimal through unchanged.
+#[rustfmt::skip]
 const TAKE_DECIMALS: &[&str] = &[
-    "abs",
-    "array_agg",
-    "coalesce",
-    "concat",
-    "concat_ws",
-    "count",
-    "first_value",
-    "get_field",
-    "greatest",
-    "lag",
-    "last_value",
-    "lead",
-    "least",
-    "make_array",
-    "max",
-    "min",
-    "named_struct",
-    "nth_value",
-    "nullif",
-    "nvl",
-    "struct",
-    "sum",
+    "abs", "array_agg", "coalesce", "concat", "concat_ws", "count", "first_value", "get_field", "greatest",
+    "lag", "last_value", "lead", "least", "make_array", "max", "min", "named_struct", "nth_value", "nullif",
+    "nvl", "struct", "sum",
 ];
 /// Arroyo's functions that read a time on the clock of its zone.
 const TAKE_ZONES: &[&str] = &["date_part", "date_trunc", "to_char", "to_local_time", "to_unixtime"];
 
-#[derive(Clone, Copy)]
-pub(super) struct Scope<'a> {
-    pub typer: &'a Typer,
-    pub columns: &'a DFSchema,
-}
-
-struct Node {
+pub(super) struct Node {
     /// With stand-ins for its operands.
-    written: Expr,
-    planned: Planned,
-    operands: Vec<Part>,
-    result: DataType,
-}
-
-impl Scope<'_> {
-    /// `statement` is the place of an error that has none of its own.
-    pub fn respell(self, expr: &mut Expr, statement: Place) -> Result<(), PlanError> {
-        let (part, is_changed) = self.part(expr, statement)?;
-        if is_changed {
-            *expr = expression(&part.sql, place_of(expr, statement))?;
-        }
-        Ok(())
-    }
-
-    /// Also says whether it differs from what was written.
-    fn part(self, expr: &Expr, statement: Place) -> Result<(Part, bool), PlanError> {
-        let (mut written, mut operands, mut is_changed) = (expr.clone(), Vec::new(), false);
-        each_operand(&mut written, |operand| {
-            let (part, changed) = self.part(operand, statement)?;
-            is_changed |= changed;
-            // Some functions need to see their constants.
-            if part.constant.is_none() || part.data_type.is_decimal() || changed {
-                *operand = Expr::Identifier(Ident::new(format!("{STAND_IN}{}", operands.len())));
-            }
-            operands.push(part);
-            Ok(())
-        })?;
-        let refused =
-            |cause: Refusal| PlanError::new(place_of(expr, statement), format!("Arroyo cannot {cause}"));
-        let node = self
-            .plan(written, operands)
-            .map_err(|error| refused(format!("take this: {}", plain_message(&error))))?;
-        let plain = node.filled(&node.operands);
-        let part = node.spelled().map_err(refused)?;
-        is_changed |= part.sql.trim_matches(['(', ')']) != plain.trim_matches(['(', ')']);
-        Ok((part, is_changed))
-    }
-
-    fn plan(self, written: Expr, operands: Vec<Part>) -> Result<Node, DataFusionError> {
-        let stand_ins = operands.iter().enumerate();
-        let stand_ins = stand_ins
-            .map(|(index, part)| Field::new(format!("{STAND_IN}{index}"), part.data_type.clone(), true));
-        let mut columns = DFSchema::try_from(Schema::new(Vec::from_iter(stand_ins)))?;
-        columns.merge(self.columns);
-        let mut alone = written.clone();
-        if let Expr::Function(call) = &mut alone
-            && let Some(WindowType::NamedWindow(_)) = call.over
-        {
-            let (partition_by, order_by) = Default::default();
-            let unnamed = WindowSpec { window_name: None, partition_by, order_by, window_frame: None };
-            call.over = Some(WindowType::WindowSpec(unnamed));
-        }
-        let planned = self.typer.expr(alone, &columns)?.unalias_nested().data;
-        Ok(Node { result: planned.get_type(&columns)?, written, planned, operands })
-    }
-}
-
-fn place_of(expr: &Expr, statement: Place) -> Place {
-    let start = expr.span().start;
-    if start.line > 0 { start.into() } else { statement }
+    pub written: Expr,
+    pub planned: Planned,
+    pub operands: Vec<Part>,
+    pub result: DataType,
 }
 
 fn stand_in(planned: &Planned) -> Option<usize> {
@@ -133,7 +50,7 @@ fn fill(written: &Expr, operands: &[Part]) -> String {
 
 impl Node {
     /// The node as written, over these operands.
-    fn filled(&self, operands: &[Part]) -> String {
+    pub fn filled(&self, operands: &[Part]) -> String {
         fill(&self.written, operands)
     }
 
@@ -150,9 +67,10 @@ impl Node {
         }
     }
 
-    fn spelled(&self) -> Result<Part, Refusal> {
+    pub fn spelled(&self) -> Result<Part, Refusal> {
         if let (Expr::Nested(_), [inner]) = (&self.written, &self.operands[..]) {
-            return Ok(Part { sql: format!("({})", inner.sql), ..inner.clone() });
+            let wide = inner.wide.as_ref().map(|wide| format!("({wide})"));
+            return Ok(Part { sql: format!("({})", inner.sql), wide, ..inner.clone() });
         }
         let Some(value) = self.constant() else { return self.computed() };
         let is_delicate = self.result.is_decimal()
@@ -184,6 +102,12 @@ impl Node {
         }
         match (self.name(), &operands[..]) {
             (Some("date_part"), [.., length]) if length.is_span() => return self.seconds_of(length),
+            // A CAST of a time with a zone is planned as this too.
+            (Some("to_local_time"), _) => return self.operand(&self.planned),
+            (None, [later, earlier]) if self.result.is_integer() && self.has_two_dates() => {
+                let days = format!("CAST({} AS INT) - CAST({} AS INT)", later.sql, earlier.sql);
+                return Ok(Part::new(cast(&days, &self.result), self.result.clone()));
+            }
             (Some("median"), [value, ..]) if !value.data_type.is_floating() => {
                 return Err(
                     "take the exact median() of anything but floats; CAST the value to DOUBLE".to_owned()
@@ -201,6 +125,11 @@ impl Node {
 
     fn is_over_whole_float(&self) -> bool {
         self.operands[0].data_type.is_floating() && self.operands[0].is_whole
+    }
+
+    fn has_two_dates(&self) -> bool {
+        matches!(self.planned, Planned::BinaryExpr(_))
+            && self.operands.iter().all(|side| side.data_type == DataType::Date32)
     }
 
     fn compares(&self) -> bool {

@@ -18,6 +18,8 @@ pub(super) struct Part {
     pub constant: Option<ScalarValue>,
     /// For an integer: a bound on its size, in bits.
     pub bits: u32,
+    /// For an integer that is computed as a decimal: the same before it is cast back.
+    pub wide: Option<String>,
     /// For a float: it is known to have no fraction.
     pub is_whole: bool,
 }
@@ -38,7 +40,7 @@ pub(super) fn bits_of(integer: &DataType) -> u32 {
 
 impl Part {
     pub fn new(sql: String, data_type: DataType) -> Self {
-        Self { sql, bits: bits_of(&data_type), data_type, constant: None, is_whole: false }
+        Self { sql, bits: bits_of(&data_type), data_type, constant: None, wide: None, is_whole: false }
     }
 
     /// None for a type that has no literal.
@@ -85,7 +87,7 @@ impl Part {
             || from.is_decimal()
             || to.is_decimal()
             || (*from == DataType::Float32 && *to == DataType::Float64)
-            || (self.is_zoned() && to.is_temporal());
+            || ((self.is_zoned() || *from == DataType::Date32) && to.is_temporal());
         if from == to || !is_spelled_out {
             return Ok(Self { data_type: to.clone(), ..self.clone() });
         }
@@ -114,7 +116,7 @@ impl Part {
                 }
                 None => cast(
                     &format!(
-                        "CASE WHEN abs({sql}) % 1 = 0.5 THEN 2 * round({sql} / 2) ELSE round({sql}) END"
+                        "CASE WHEN abs({sql}) % 1 = 0.5 THEN 2 * round(({sql}) / 2) ELSE round({sql}) END"
                     ),
                     to,
                 ),

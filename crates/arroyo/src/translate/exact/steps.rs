@@ -30,11 +30,11 @@ pub(super) fn arithmetic(left: &Part, op: Operator, right: &Part) -> Result<Opti
             if bits <= bits_of(&result) && result.is_signed_integer() {
                 return Ok(Some(Part {
                     bits,
-                    ..Part::new(format!("({} {op} {})", left.sql, right.sql), result)
+                    ..Part::new(format!("{} {op} {}", left.sql, right.sql), result)
                 }));
             }
-            let wide = format!("{} {op} {}", cast(&left.sql, &WHOLE), cast(&right.sql, &WHOLE));
-            Ok(Some(Part::new(cast(&wide, &result), result)))
+            let wide = format!("{} {op} {}", widened(left), widened(right));
+            Ok(Some(Part { wide: Some(wide.clone()), ..Part::new(cast(&wide, &result), result) }))
         }
         Operator::Divide if result.is_decimal() => quotient(left, right, result).map(Some),
         _ => {
@@ -42,10 +42,16 @@ pub(super) fn arithmetic(left: &Part, op: Operator, right: &Part) -> Result<Opti
                 left.converted(&types.left, Fraction::Round)?,
                 right.converted(&types.right, Fraction::Round)?,
             );
-            let sql = format!("({} {op} {})", wide_as(&left, &result), wide_as(&right, &result));
-            Ok(Some(Part::new(if result.is_decimal() { cast(&sql, &result) } else { sql }, result)))
+            let sql = format!("{} {op} {}", wide_as(&left, &result), wide_as(&right, &result));
+            let is_widest = matches!(result, DataType::Decimal256(..));
+            Ok(Some(Part::new(if is_widest { cast(&sql, &result) } else { sql }, result)))
         }
     }
+}
+
+/// Arroyo's parser nests only so deep, so a chain of integers is cast back once, at its end.
+fn widened(integer: &Part) -> String {
+    integer.wide.clone().unwrap_or_else(|| cast(&integer.sql, &WHOLE))
 }
 
 /// SQL spells a decimal of 256 bits only by giving it over 38 digits.
@@ -79,9 +85,9 @@ pub(super) fn rounding(
     result: &DataType,
     has_places: bool,
 ) -> Result<Part, Refusal> {
-    let sql = &value.sql;
+    let sql = format!("({})", value.sql);
     let rounded = match name {
-        "round" => sql.clone(),
+        "round" => sql,
         _ if has_places => return Err(format!("{name}() a decimal to some places")),
         "trunc" => format!("{sql} - {sql} % 1"),
         "floor" => format!("{sql} - {sql} % 1 - CASE WHEN {sql} % 1 < 0 THEN 1 ELSE 0 END"),
