@@ -53,7 +53,7 @@ fn a_setting_stays_one_string() {
 
 #[test]
 fn a_long_chain_of_arithmetic_is_not_nested() {
-    for term in ["CAST(length(name) AS BIGINT) * 2", "weight * 0.5", "length(name) * 0.5"] {
+    for term in ["CAST(char_length(name) AS BIGINT) * 2", "weight * 0.5", "char_length(name) * 0.5"] {
         let project = project_with("weight > 0", &format!("{} > 0", [term; 60].join(" + ")));
         assert_mentions(&project.succeeds("check counts.sql --target arroyo"), &["ok"]);
     }

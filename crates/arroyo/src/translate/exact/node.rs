@@ -245,6 +245,9 @@ impl Node {
             return Ok(part);
         };
         match (name, &operands[..]) {
+            ("to_date", [time]) if time.data_type.is_temporal() => {
+                Ok(Part::new(cast(&time.sql, &self.result), self.result.clone()))
+            }
             ("count", _) => Ok(Part { bits: steps::ROW_BITS, ..self.over(&operands) }),
             ("sum", [value, ..]) if let Some(summand) = steps::summand(value) => {
                 operands[0] = summand;
