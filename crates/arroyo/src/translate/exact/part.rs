@@ -18,7 +18,7 @@ pub(super) struct Part {
     pub constant: Option<ScalarValue>,
     /// For an integer: a bound on its size, in bits.
     pub bits: u32,
-    /// For an integer that is computed as a decimal: the same before it is cast back.
+    /// For a number that is computed in a wider type: the same before it is cast back.
     pub wide: Option<String>,
     /// For a float: it is known to have no fraction.
     pub is_whole: bool,

@@ -43,13 +43,15 @@ pub(super) fn arithmetic(left: &Part, op: Operator, right: &Part) -> Result<Opti
                 right.converted(&types.right, Fraction::Round)?,
             );
             let sql = format!("{} {op} {}", wide_as(&left, &result), wide_as(&right, &result));
-            let is_widest = matches!(result, DataType::Decimal256(..));
-            Ok(Some(Part::new(if is_widest { cast(&sql, &result) } else { sql }, result)))
+            if matches!(result, DataType::Decimal256(..)) {
+                return Ok(Some(Part { wide: Some(sql.clone()), ..Part::new(cast(&sql, &result), result) }));
+            }
+            Ok(Some(Part::new(sql, result)))
         }
     }
 }
 
-/// Arroyo's parser nests only so deep, so a chain of integers is cast back once, at its end.
+/// Arroyo's parser nests only so deep, so a chain is cast back once, at its end.
 fn widened(integer: &Part) -> String {
     integer.wide.clone().unwrap_or_else(|| cast(&integer.sql, &WHOLE))
 }
@@ -57,7 +59,9 @@ fn widened(integer: &Part) -> String {
 /// SQL spells a decimal of 256 bits only by giving it over 38 digits.
 fn wide_as(operand: &Part, result: &DataType) -> String {
     match (result, Digits::of(&operand.data_type)) {
-        (DataType::Decimal256(..), Some(digits)) => widest(&operand.sql, digits.places),
+        (DataType::Decimal256(..), Some(digits)) => {
+            operand.wide.clone().unwrap_or_else(|| widest(&operand.sql, digits.places))
+        }
         _ => operand.sql.clone(),
     }
 }
