@@ -114,3 +114,9 @@ WITH RECURSIVE halves (v) AS (SELECT 8 UNION ALL SELECT v / 2 FROM halves WHERE 
 
 SELECT hop(INTERVAL '2 seconds', INTERVAL '3 seconds') AS window, count(*) FROM t GROUP BY 1 ORDER BY 2;
 -- fails: a multiple of its slide
+
+SELECT TRY_CAST(n * 100 AS TINYINT) > 1 AS narrow, 1 < TRY_CAST(amount AS DECIMAL(2, 1)) AS short, CAST(amount AS DECIMAL(5, 1)) = 281.1 AS rounded FROM old;
+-- gives: {"narrow":null,"short":null,"rounded":true}
+
+SELECT to_timestamp_millis(n) + INTERVAL '1 microsecond' AS later FROM old;
+-- gives: {"later":"1970-01-01T00:00:00.007001Z"}

@@ -30,6 +30,10 @@ fn is_same(kind: &str, weir: &str, duckdb: &str) -> bool {
         "single" => is_near(weir.parse::<f32>().unwrap().into(), duckdb.parse::<f32>().unwrap().into(), 0.0),
         "float" => is_near(weir.parse().unwrap(), duckdb.parse().unwrap(), 0.0),
         "rough" => is_near(weir.parse().unwrap(), duckdb.parse().unwrap(), 1e-11),
+        "seconds" => {
+            let (weir, duckdb): (f64, f64) = (weir.parse().unwrap(), duckdb.parse().unwrap());
+            is_near(weir, duckdb, 1e-11) || (weir - duckdb).abs() <= 1e-9
+        }
         "time" | "local" | "span" => without_zeros(&weir.replace('T', " ")) == without_zeros(duckdb),
         _ => weir == duckdb,
     }
@@ -53,6 +57,9 @@ fn is_beyond_weir(kind: &str, value: &str) -> bool {
     match kind {
         "int" => value.parse::<i64>().is_err(),
         "unsigned" => value.parse::<u64>().is_err(),
+        "seconds" => value.parse::<f64>().unwrap().abs() > i64::MAX as f64 / 1e9,
+        // The sum of a DECIMAL(38, 2).
+        "decimal" => value.parse::<f64>().unwrap().abs() >= 1e36,
         "rough" => !value.parse::<f64>().unwrap().is_finite(),
         "time" | "span" => {
             value.find('-') != Some(4) || value.ends_with("(BC)") || !("1678".."2262").contains(&value)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, ListArray, StructArray, UInt32Array, new_null_array,
 };
-use datafusion::arrow::compute::{cast_with_options, concat, take};
+use datafusion::arrow::compute::{cast, cast_with_options, concat, take};
 use datafusion::arrow::datatypes::{
     DataType, Decimal256Type, Float32Type, Float64Type, TimeUnit, TimestampNanosecondType, i256,
 };
@@ -78,6 +78,9 @@ pub fn convert(values: &ArrayRef, to: &DataType, fraction: Fraction) -> Result<A
 
 /// Gives null for each value that does not fit.
 pub(super) fn try_convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
+    if !is_delicate(values.data_type(), to) {
+        return Ok(cast(values, to)?);
+    }
     match convert(values, to, Fraction::Round) {
         Err(_) if values.len() <= 1 => Ok(new_null_array(to, values.len())),
         Err(_) => {

@@ -1,6 +1,6 @@
 //! Settles an expression from its leaves up: Weir's rule for a node first, then DataFusion's.
 
-use datafusion::arrow::datatypes::DataType;
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::expr::InList;
@@ -76,7 +76,11 @@ fn rule(expr: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::TryCast(cast) => {
             let to = cast.field.data_type();
             match cast_source(typed(cast.expr)?, to) {
-                value if is_delicate(&value.data_type, to) => {
+                // DataFusion's simplifier drops a TRY_CAST of a number that is compared with a constant.
+                value
+                    if is_delicate(&value.data_type, to)
+                        || (value.data_type.is_numeric() && to.is_numeric()) =>
+                {
                     Operation::TryConvert(to.clone()).call(vec![value.expr])
                 }
                 value => try_cast(value.expr, to.clone()),
@@ -131,11 +135,21 @@ pub(super) fn time_arithmetic(left: Typed, op: Operator, right: Typed) -> Expr {
         sides => sides,
     };
     let mut sides = vec![left, right];
-    if !sides.iter().any(|side| is_span(&side.data_type)) {
+    if sides.iter().any(|side| is_span(&side.data_type)) {
+        sides = sides.into_iter().map(in_nanoseconds).collect();
+    } else {
         sides = unify(sides, Text::Stays);
     }
     let mut sides = exprs_of(sides);
     binary_expr(sides.remove(0), op, sides.remove(0))
+}
+
+/// A time in a coarser unit would cut off what is added to it.
+fn in_nanoseconds(value: Typed) -> Typed {
+    match value.data_type.clone() {
+        DataType::Timestamp(_, zone) => value.fitted(&DataType::Timestamp(TimeUnit::Nanosecond, zone)),
+        _ => value,
+    }
 }
 
 /// A number counts days. A date stays one only under a step that is known to be whole days.

@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr as Planned, lit};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
 use weir_plan::expr;
-use weir_plan::meaning::{Fraction, Operation};
+use weir_plan::meaning::{Fraction, Operation, is_delicate};
 
 use super::operands::each_operand;
 use super::part::{Part, Refusal, cast};
@@ -170,6 +170,7 @@ impl Node {
                     if first.is_zoned() { first.sql } else { format!("({} AT TIME ZONE 'UTC')", first.sql) };
                 Ok(Part::new(format!("({instant} AT TIME ZONE {})", literal(zone)), self.result.clone()))
             }
+            Operation::TryConvert(to) if !is_delicate(&first.data_type, to) => Ok(self.over(&self.operands)),
             Operation::TryConvert(_) => {
                 Err("TRY_CAST between these types without changing the value".to_owned())
             }

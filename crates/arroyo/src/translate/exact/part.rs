@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 use weir_plan::meaning::{Digits, Fraction, convert, is_delicate};
-use weir_plan::{plain_message, type_name};
+use weir_plan::{TIMESTAMP, plain_message, type_name};
 
 use crate::translate::spelling::spelled_type;
 
@@ -87,7 +87,7 @@ impl Part {
             || from.is_decimal()
             || to.is_decimal()
             || (*from == DataType::Float32 && *to == DataType::Float64)
-            || ((self.is_zoned() || *from == DataType::Date32) && to.is_temporal());
+            || (matches!(from, DataType::Timestamp(..) | DataType::Date32) && *to == TIMESTAMP);
         if from == to || !is_spelled_out {
             return Ok(Self { data_type: to.clone(), ..self.clone() });
         }
