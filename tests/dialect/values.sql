@@ -120,3 +120,40 @@ SELECT TRY_CAST(n * 100 AS TINYINT) > 1 AS narrow, 1 < TRY_CAST(amount AS DECIMA
 
 SELECT to_timestamp_millis(n) + INTERVAL '1 microsecond' AS later FROM old;
 -- gives: {"later":"1970-01-01T00:00:00.007001Z"}
+
+SELECT ts - created > '7 days' AS is_old, '1 week' >= ts - created AS is_new FROM old;
+-- gives: {"is_old":true,"is_new":false}
+
+SELECT ts + greatest(INTERVAL '1' MONTH, INTERVAL '20 days', NULL) AS later, ts + nullif(INTERVAL '1' YEAR, ts - created) AS next FROM old;
+-- gives: {"later":"2026-03-03T10:00:00.000Z","next":"2027-02-03T10:00:00.000Z"}
+
+SELECT array_sort([INTERVAL '25 hours', INTERVAL '1 day'])[1] = INTERVAL '24 hours' AS sorted,
+       array_has([INTERVAL '24 hours'], INTERVAL '1 day') AS found, struct(INTERVAL '25 hours', 1) > struct(INTERVAL '1 day', 2) AS paired;
+-- gives: {"sorted":true,"found":true,"paired":true}
+
+SELECT CAST(ts AT TIME ZONE 'Asia/Tokyo' AS TIMESTAMPTZ) AS instant, CAST(n AS TIMESTAMP WITH TIME ZONE) AS seconds,
+       TRY_CAST(name AS TIMESTAMPTZ) AS no_time FROM old;
+-- gives: {"instant":"2026-02-03T10:00:00.000Z","seconds":"1970-01-01T00:00:07.000Z","no_time":null}
+
+SELECT rank() OVER (ORDER BY ts) - rank() OVER (ORDER BY created DESC) AS moved FROM t ORDER BY ts;
+-- gives: {"moved":-1} {"moved":1}
+
+SELECT a, b FROM (VALUES (1e-20, CAST(2.5 AS BIGINT)), (0.5, 7), (1e30, NULL)) AS given (a, b);
+-- gives: {"a":1.0e-20,"b":3} {"a":0.5,"b":7} {"a":1.0e30,"b":null}
+
+SELECT to_char(CASE name WHEN 'old' THEN ts AT TIME ZONE 'Asia/Tokyo' ELSE ts AT TIME ZONE 'Europe/Berlin' END, '%H') FROM t;
+-- fails: cannot hold times of both Asia/Tokyo and Europe/Berlin
+
+SELECT extract(hour FROM at) FROM (SELECT ts AT TIME ZONE 'Asia/Tokyo' AS at FROM t UNION ALL SELECT ts FROM t);
+-- fails: cannot hold times of both Asia/Tokyo and UTC
+
+SELECT extract(hour FROM CASE name WHEN 'old' THEN CAST(ts AT TIME ZONE 'Asia/Tokyo' AS TIMESTAMP) ELSE ts END) AS local,
+       extract(hour FROM CASE name WHEN 'old' THEN from_local_time(ts, 'Asia/Tokyo') ELSE from_local_time(ts, 'Europe/Berlin') END) AS utc
+FROM t ORDER BY ts;
+-- gives: {"local":19,"utc":1} {"local":20,"utc":19}
+
+SELECT ts AT TIME ZONE name FROM t;
+-- fails: a time zone is a constant
+
+SELECT to_char(ts - created, '%H') FROM t;
+-- fails: use extract()

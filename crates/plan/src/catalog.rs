@@ -105,7 +105,7 @@ impl Catalog {
 
     /// A plan in which every conversion is spelled out.
     pub fn plan_query(&self, mut query: Box<ast::Query>) -> Result<LogicalPlan> {
-        meaning::mark_floats(&mut query);
+        self.mark(&mut query);
         let plan = self.planner().sql_statement_to_plan(ast::Statement::Query(query))?;
         match self.rules {
             Rules::Weir => meaning::settle(plan),
@@ -114,11 +114,17 @@ impl Catalog {
     }
 
     pub fn plan_expr(&self, mut sql: ast::Expr, schema: &DFSchema) -> Result<Expr> {
-        meaning::mark_floats(&mut sql);
+        self.mark(&mut sql);
         let expr = self.planner().sql_to_expr(sql, schema, &mut Default::default())?;
         match self.rules {
             Rules::Weir => meaning::settle_expr(expr, schema),
             Rules::DataFusion => ExprSimplifier::new(SimplifyContext::builder().build()).coerce(expr, schema),
+        }
+    }
+
+    fn mark(&self, sql: &mut impl ast::VisitMut) {
+        if self.rules == Rules::Weir {
+            meaning::mark(sql);
         }
     }
 
@@ -188,7 +194,7 @@ impl ContextProvider for Catalog {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        self.scalars.keys().cloned().collect()
+        self.scalars.keys().filter(|name| *name != meaning::INSTANT).cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {

@@ -64,6 +64,9 @@ impl Operands {
 
     fn of_integers(left: &DataType, op: Operator, right: &DataType) -> Result<Option<Self>> {
         Ok(match binary_numeric_coercion(left, right) {
+            // Ranks and the lengths of arrays are unsigned, and their differences may be negative.
+            Some(integer) if integer.is_unsigned_integer() && op == Operator::Minus => Digits::of(&integer)
+                .map(|digits| Self { result: DataType::Int64, ..Self::all(digits.data_type()) }),
             Some(integer) if integer.is_integer() => Some(Self::all(integer)),
             // No integer type holds both BIGINT UNSIGNED and a sign.
             _ if is_shift(op) => {
@@ -169,7 +172,7 @@ pub(super) fn compute(
     if let DataType::Decimal256(DECIMAL256_MAX_PRECISION, _) = types.result {
         return narrowed(results.as_primitive().clone(), &types.result);
     }
-    Ok(results)
+    convert(&results, &types.result, Fraction::Refuse)
 }
 
 fn by_row(left: &ArrayRef, op: Operator, right: &ArrayRef, result: &DataType) -> Result<ArrayRef> {

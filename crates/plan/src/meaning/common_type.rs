@@ -1,6 +1,7 @@
 //! The type in which values meet: in a comparison, a `CASE`, a `coalesce` or a `UNION`.
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::{Result, plan_err};
 
 use super::decimal::Digits;
 use super::time::{DURATION, INTERVAL, is_span, zone_of};
@@ -32,6 +33,20 @@ pub(super) fn unify(mut values: Vec<Typed>, text: Text) -> Vec<Typed> {
         Some(common) => values.into_iter().map(|value| value.fitted(&common)).collect(),
         None => values,
     }
+}
+
+/// As [`unify`], for values of which any may be the result. A column has one zone, so it would
+/// show the others' times on the wrong clock.
+pub(super) fn alternatives(values: Vec<Typed>, text: Text) -> Result<Vec<Typed>> {
+    let mut zones: Vec<&str> = values.iter().filter_map(Typed::clock).collect();
+    zones.dedup();
+    if let [first, second, ..] = zones[..] {
+        return plan_err!(
+            "one column cannot hold times of both {first} and {second}; CAST each to TIMESTAMP for what \
+             its clock reads, or to TIMESTAMPTZ for the instant"
+        );
+    }
+    Ok(unify(values, text))
 }
 
 /// As [`unify`], for values that are then compared.

@@ -157,20 +157,3 @@ fn seconds_to_time(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     )?;
     Ok(Arc::new(times))
 }
-
-/// One spelling for equal values, and one that sorts as they do. Arrow compares floats by their
-/// bits, and intervals field by field.
-pub(super) fn comparable(values: &ArrayRef) -> Result<ArrayRef> {
-    macro_rules! plain {
-        ($arrow:ty, $float:ty) => {{
-            // Adding zero turns -0.0 into 0.0.
-            let plain = |value: $float| if value.is_nan() { <$float>::NAN } else { value + 0.0 };
-            Ok(Arc::new(values.as_primitive::<$arrow>().unary::<_, $arrow>(plain)))
-        }};
-    }
-    match values.data_type() {
-        DataType::Float64 => plain!(Float64Type, f64),
-        DataType::Float32 => plain!(Float32Type, f32),
-        span => time::spans(&time::lengths(values)?, span),
-    }
-}

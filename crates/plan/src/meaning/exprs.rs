@@ -10,7 +10,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::arithmetic::Operands;
 use super::calls;
 use super::columns::settle_subquery_comparison;
-use super::common_type::{Text, comparable, unify};
+use super::common_type::{Text, alternatives, comparable, unify};
 use super::convert::{Fraction, is_delicate};
 use super::operation::Operation;
 use super::signature::as_float;
@@ -95,7 +95,7 @@ fn rule(expr: Expr, schema: &DFSchema) -> Result<Expr> {
     })
 }
 
-fn compares(op: Operator) -> bool {
+pub(super) fn compares(op: Operator) -> bool {
     use Operator::*;
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
@@ -180,7 +180,7 @@ fn settle_case(case: Case, schema: &DFSchema) -> Result<Case> {
         None => (None, whens),
     };
     let results = Typed::all(thens.into_iter().chain(case.else_expr.map(|otherwise| *otherwise)), schema)?;
-    let mut results = exprs_of(unify(results, Text::Stays)).into_iter().map(Box::new);
+    let mut results = exprs_of(alternatives(results, Text::Stays)?).into_iter().map(Box::new);
     let when_then_expr = whens.into_iter().map(Box::new).zip(results.by_ref()).collect();
     Ok(Case { expr: operand, when_then_expr, else_expr: results.next() })
 }

@@ -8,10 +8,12 @@ mod arithmetic;
 mod calls;
 mod columns;
 mod common_type;
+mod comparable;
 mod convert;
 mod decimal;
 mod exprs;
 mod kept;
+mod marks;
 mod operation;
 mod percentile;
 mod plans;
@@ -29,12 +31,14 @@ use datafusion::logical_expr::AggregateUDF;
 
 pub use arithmetic::Operands;
 pub(crate) use columns::with_columns;
+pub use comparable::holds_interval;
 pub use convert::{Fraction, convert, is_delicate};
 pub use decimal::Digits;
 pub(crate) use exprs::settle_expr;
+pub(crate) use marks::{INSTANT, mark};
 pub use operation::Operation;
 pub(crate) use plans::settle;
-pub(crate) use syntax::{Operators, functions, mark_floats};
+pub(crate) use syntax::{Operators, functions};
 pub use tally::{ExactTotal, FloatTotal, Goal, Tally};
 pub(crate) use typed::Typed;
 

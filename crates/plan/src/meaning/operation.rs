@@ -11,6 +11,7 @@ use datafusion::logical_expr::{
 };
 
 use super::arithmetic::{self, Operands};
+use super::comparable;
 use super::convert::{self, Fraction};
 use super::tally::{self, Goal};
 use super::time;
@@ -28,7 +29,7 @@ pub enum Operation {
     Convert(DataType, Fraction),
     /// Gives null for what does not fit.
     TryConvert(DataType),
-    /// A float or an interval in the form in which it is compared, sorted and grouped.
+    /// Floats and intervals in the form in which they are compared, sorted and grouped.
     Comparable,
     /// The same instant, on the clock of a zone.
     AtZone(String),
@@ -92,7 +93,7 @@ impl Operation {
             Self::RoundFloat => arithmetic::round(values, &arguments[1]),
             Self::Convert(to, fraction) => convert::convert(values, to, *fraction),
             Self::TryConvert(to) => convert::try_convert(values, to),
-            Self::Comparable => convert::comparable(values),
+            Self::Comparable => comparable::respelled(values),
             Self::AtZone(zone) => Ok(Arc::new(time::instants(values)?.with_timezone(zone.as_str()))),
             Self::FromLocal(zone) => time::from_local(values, arguments.get(1), zone),
             Self::ArrayTotal(goal) => tally::of_arrays(values, *goal),

@@ -1,19 +1,20 @@
 //! Settles a plan from its inputs up, and the places in it where whole columns meet or are compared.
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, Union};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, LogicalPlanBuilder, Union};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::{TypeCoercion, TypeCoercionRewriter};
 
 use super::calls::group_key;
 use super::columns::{column_of, with_columns};
-use super::common_type::{Text, unify};
+use super::common_type::{Text, alternatives};
 use super::exprs::{comparables, settle_expr};
+use super::typed::Typed;
 
 pub(crate) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
     let settled = plan.transform_up_with_subqueries(|node| settle_node(node).map(Transformed::yes))?;
@@ -21,6 +22,9 @@ pub(crate) fn settle(plan: LogicalPlan) -> Result<LogicalPlan> {
 }
 
 fn settle_node(node: LogicalPlan) -> Result<LogicalPlan> {
+    if let LogicalPlan::Values(values) = node {
+        return settle_values(values.values);
+    }
     let (schema, names) = (merge_schema(&node.inputs()), NamePreserver::new(&node));
     let is_sort = matches!(node, LogicalPlan::Sort(_));
     let named = |expr: Expr, step: &dyn Fn(Expr) -> Result<Expr>| {
@@ -60,13 +64,30 @@ fn settle_node(node: LogicalPlan) -> Result<LogicalPlan> {
 fn settle_union(union: Union) -> Result<Union> {
     let common = |position: usize| {
         let columns = union.inputs.iter().map(|input| column_of(input, position)).collect();
-        unify(columns, Text::Stays).into_iter().map(|column| column.data_type).collect()
+        Ok(alternatives(columns, Text::Stays)?.into_iter().map(|column| column.data_type).collect())
     };
     // By column, and then by input.
-    let types: Vec<Vec<DataType>> = (0..union.schema.fields().len()).map(common).collect();
+    let types: Vec<Vec<DataType>> = (0..union.schema.fields().len()).map(common).collect::<Result<_>>()?;
     let inputs =
         union.inputs.into_iter().enumerate().map(|(input, rows)| {
             with_columns(rows, |position, column| column.fitted(&types[position][input]))
         });
     Ok(Union { inputs: inputs.collect::<Result<_>>()?, schema: union.schema })
+}
+
+/// A cast around a cell is DataFusion's choice of a common type, since written ones are marked.
+fn settle_values(mut rows: Vec<Vec<Expr>>) -> Result<LogicalPlan> {
+    let no_columns = DFSchema::empty();
+    let settled = |cell: Expr| {
+        let written = if let Expr::Cast(added) = cell { *added.expr } else { cell };
+        Typed::new(settle_expr(written, &no_columns)?, &no_columns)
+    };
+    for position in 0..rows.first().map_or(0, Vec::len) {
+        let cells = rows.iter_mut().map(|row| settled(std::mem::take(&mut row[position])));
+        let cells = alternatives(cells.collect::<Result<_>>()?, Text::Stays)?;
+        for (row, cell) in rows.iter_mut().zip(cells) {
+            row[position] = cell.expr;
+        }
+    }
+    LogicalPlanBuilder::values(rows)?.build()
 }

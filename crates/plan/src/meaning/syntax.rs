@@ -1,42 +1,32 @@
 //! What must be decided while DataFusion reads the SQL, since it works out types as it goes.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::{DFSchema, Result, internal_err, plan_err};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr};
-use datafusion::logical_expr::{Expr, Operator, ScalarUDF, Volatility, create_udf};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, VisitMut, visit_expressions_mut};
+use datafusion::logical_expr::{
+    Expr, ExprSchemable, Operator, ScalarUDF, Volatility, binary_expr, create_udf,
+};
+use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::exprs::{arithmetic, time_arithmetic};
+use super::convert::Fraction;
+use super::exprs::{arithmetic, comparables, compares, time_arithmetic};
+use super::marks::INSTANT;
 use super::operation::Operation;
 use super::signature::Unfitted;
-use super::time::{is_span, zoned_type};
+use super::time::{is_span, zone_of, zoned_type};
 use super::typed::{Typed, text_of};
 use crate::types::TIMESTAMP;
 
 const FROM_LOCAL_TIME: &str = "from_local_time";
 
-/// Only a name, for [`Operators`] to recognise.
+/// Only names, for [`Operators`] to recognise.
 pub(crate) fn functions() -> Vec<Arc<ScalarUDF>> {
-    let unplanned = Arc::new(|_: &[_]| internal_err!("{FROM_LOCAL_TIME}() was not planned"));
-    vec![Arc::new(create_udf(FROM_LOCAL_TIME, Vec::new(), TIMESTAMP, Volatility::Immutable, unplanned))]
-}
-
-/// Literals are read as decimals, but one with an exponent is a DOUBLE, as the standard has it.
-pub(crate) fn mark_floats(sql: &mut impl VisitMut) {
-    let _ = visit_expressions_mut(sql, |expr| {
-        if let ast::Expr::Value(value) = expr
-            && let ast::Value::Number(digits, _) = &value.value
-            && digits.contains(['e', 'E'])
-        {
-            let text = ast::Value::SingleQuotedString(digits.replace('_', "")).with_span(value.span);
-            let data_type = ast::DataType::Double(ast::ExactNumberInfo::None);
-            *expr =
-                ast::Expr::TypedString(ast::TypedString { data_type, value: text, uses_odbc_syntax: false });
-        }
-        ControlFlow::<()>::Continue(())
-    });
+    let named = |name: &'static str| {
+        let unplanned = Arc::new(move |_: &[_]| internal_err!("{name}() was not planned"));
+        Arc::new(create_udf(name, Vec::new(), TIMESTAMP, Volatility::Immutable, unplanned))
+    };
+    vec![named(FROM_LOCAL_TIME), named(INSTANT)]
 }
 
 /// An operand's type may still change when it is settled, so these choose no conversion yet.
@@ -53,8 +43,17 @@ impl ExprPlanner for Operators {
             BinaryOperator::Modulo => Operator::Modulo,
             BinaryOperator::PGBitwiseShiftLeft => Operator::BitwiseShiftLeft,
             BinaryOperator::PGBitwiseShiftRight => Operator::BitwiseShiftRight,
+            BinaryOperator::Eq => Operator::Eq,
+            BinaryOperator::NotEq => Operator::NotEq,
+            BinaryOperator::Lt => Operator::Lt,
+            BinaryOperator::LtEq => Operator::LtEq,
+            BinaryOperator::Gt => Operator::Gt,
+            BinaryOperator::GtEq => Operator::GtEq,
             _ => return Ok(PlannerResult::Original(expr)),
         };
+        if compares(op) {
+            return comparison(expr, op, schema);
+        }
         match (Typed::new(expr.left.clone(), schema), Typed::new(expr.right.clone(), schema)) {
             (Ok(left), Ok(right)) if !left.is_time() && !right.is_time() => {
                 arithmetic(left, op, right).map(PlannerResult::Planned)
@@ -75,8 +74,13 @@ impl ExprPlanner for Operators {
         match (call.func.name(), &call.args[..]) {
             ("timezone", [zone, time]) => in_zone(time, zone, Operation::AtZone).map(PlannerResult::Planned),
             (FROM_LOCAL_TIME, [time, zone]) => {
-                in_zone(time, zone, Operation::FromLocal).map(PlannerResult::Planned)
+                let zoned = in_zone(time, zone, Operation::FromLocal)?;
+                Ok(PlannerResult::Planned(Operation::Convert(TIMESTAMP, Fraction::Refuse).call(vec![zoned])))
             }
+            (INSTANT, [value]) => Ok(PlannerResult::Planned(match zone_of(&value.get_type(schema)?) {
+                Some(_) => Operation::AtZone("UTC".to_owned()).call(vec![value.clone()]),
+                None => value.clone(),
+            })),
             (FROM_LOCAL_TIME, _) => plan_err!("write {FROM_LOCAL_TIME}(time, 'Asia/Tokyo')"),
             _ => {
                 let unfitted = Typed::all(call.args.clone(), schema)
@@ -88,9 +92,21 @@ impl ExprPlanner for Operators {
     }
 }
 
+/// DataFusion would refuse a length of time beside one that is written as text.
+fn comparison(expr: RawBinaryExpr, op: Operator, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    let is_span_and_text = |span: &Expr, text: &Expr| {
+        text_of(text).is_some() && span.get_type(schema).is_ok_and(|data_type| is_span(&data_type))
+    };
+    if !is_span_and_text(&expr.left, &expr.right) && !is_span_and_text(&expr.right, &expr.left) {
+        return Ok(PlannerResult::Original(expr));
+    }
+    let [left, right] = comparables([expr.left, expr.right], schema)?;
+    Ok(PlannerResult::Planned(binary_expr(left, op, right)))
+}
+
 fn in_zone(time: &Expr, zone: &Expr, operation: fn(String) -> Operation) -> Result<Expr> {
     let Some(zone) = text_of(zone) else {
-        return plan_err!("a time zone is a constant, such as 'Asia/Tokyo'");
+        return plan_err!("a time zone is a constant, such as 'Asia/Tokyo'; choose among several with CASE");
     };
     zoned_type(zone)?;
     Ok(operation(zone.to_owned()).call(vec![time.clone()]))

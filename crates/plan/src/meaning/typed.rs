@@ -5,6 +5,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::datetime::expr_fn::to_local_time;
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
+use super::comparable::has_several_spellings;
 use super::convert::{Fraction, is_delicate};
 use super::decimal::{Digits, MAX_DIGITS};
 use super::operation::Operation;
@@ -42,7 +43,7 @@ impl Typed {
     }
 
     pub(super) fn comparable(self) -> Self {
-        if self.data_type.is_floating() || matches!(self.data_type, DataType::Interval(_)) {
+        if has_several_spellings(&self.data_type) {
             return Self { expr: Operation::Comparable.call(vec![self.expr]), ..self };
         }
         self
@@ -55,6 +56,15 @@ impl Typed {
                 Self { expr: to_local_time(vec![self.expr]), data_type: DataType::Timestamp(unit, None) }
             }
             _ => self,
+        }
+    }
+
+    /// The zone on whose clock a time is read. A written one has none of its own.
+    pub(super) fn clock(&self) -> Option<&str> {
+        match &self.data_type {
+            DataType::Timestamp(_, Some(zone)) => Some(zone),
+            DataType::Timestamp(_, None) if !self.is_constant() => Some("UTC"),
+            _ => None,
         }
     }
 

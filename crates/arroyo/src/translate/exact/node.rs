@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr as Planned, lit};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName};
 use weir_plan::expr;
-use weir_plan::meaning::{Fraction, Operation, is_delicate};
+use weir_plan::meaning::{Fraction, Operation, holds_interval, is_delicate};
 
 use super::operands::each_operand;
 use super::part::{Part, Refusal, cast};
@@ -192,7 +192,9 @@ impl Node {
                 self.operand(value)?.converted(to, *fraction)
             }
             (_, Some((Operation::Comparable, [value]))) => match self.operand(value)? {
-                span if span.is_span() => Err("sort or group intervals by their length".to_owned()),
+                spans if holds_interval(&spans.data_type) => {
+                    Err("sort or group intervals by their length".to_owned())
+                }
                 float => Ok(float),
             },
             (Planned::ScalarFunction(call), _) if call.name() == "to_local_time" => Ok(Part::new(

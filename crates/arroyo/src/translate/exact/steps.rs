@@ -27,7 +27,7 @@ pub(super) fn arithmetic(left: &Part, op: Operator, right: &Part) -> Result<Opti
         _ if result.is_integer() => {
             let bits =
                 if op == Operator::Multiply { left.bits + right.bits } else { left.bits.max(right.bits) + 1 };
-            if bits <= bits_of(&result) && result.is_signed_integer() {
+            if bits <= bits_of(&result) && types.left.is_signed_integer() {
                 return Ok(Some(Part {
                     bits,
                     ..Part::new(format!("{} {op} {}", left.sql, right.sql), result)
