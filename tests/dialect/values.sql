@@ -132,8 +132,9 @@ SELECT array_sort([INTERVAL '25 hours', INTERVAL '1 day'])[1] = INTERVAL '24 hou
 -- gives: {"sorted":true,"found":true,"paired":true}
 
 SELECT CAST(ts AT TIME ZONE 'Asia/Tokyo' AS TIMESTAMPTZ) AS instant, CAST(n AS TIMESTAMP WITH TIME ZONE) AS seconds,
-       TRY_CAST(name AS TIMESTAMPTZ) AS no_time FROM old;
--- gives: {"instant":"2026-02-03T10:00:00.000Z","seconds":"1970-01-01T00:00:07.000Z","no_time":null}
+       TRY_CAST(name AS TIMESTAMPTZ) AS no_time,
+       created AT TIME ZONE 'Asia/Tokyo' = (created AT TIME ZONE 'Europe/Berlin')::TIMESTAMPTZ AS is_same FROM old;
+-- gives: {"instant":"2026-02-03T10:00:00.000Z","seconds":"1970-01-01T00:00:07.000Z","no_time":null,"is_same":true}
 
 SELECT rank() OVER (ORDER BY ts) - rank() OVER (ORDER BY created DESC) AS moved FROM t ORDER BY ts;
 -- gives: {"moved":-1} {"moved":1}
@@ -157,3 +158,13 @@ SELECT ts AT TIME ZONE name FROM t;
 
 SELECT to_char(ts - created, '%H') FROM t;
 -- fails: use extract()
+
+SELECT ts AT TIME ZONE 'Asia/Tokyo' > CAST(ts AT TIME ZONE 'Asia/Tokyo' AS DATE) + INTERVAL '18' HOUR AS is_evening,
+       ts AT TIME ZONE 'Asia/Tokyo' = TIMESTAMP '2026-02-03 18:00:00' + INTERVAL '1' HOUR AS as_read,
+       ts AT TIME ZONE 'Asia/Tokyo' = TIMESTAMP '2026-02-03 09:00:00Z' + INTERVAL '1' HOUR AS as_instant,
+       ts AT TIME ZONE 'Asia/Tokyo' = created + (ts - TIMESTAMP '2020-01-05 00:00:00') AS as_column FROM old;
+-- gives: {"is_evening":true,"as_read":true,"as_instant":true,"as_column":true}
+
+SELECT x = ANY([19.99, 0.1]) AS is_listed, [x] || 0.5 AS longer, 0.5 || [x] AS before,
+       CASE WHEN n > 0 THEN named_struct('a', x * 1e-30, 'b', n) ELSE named_struct('a', 0.5, 'b', CAST(1 AS INT)) END AS pair FROM old;
+-- gives: {"is_listed":true,"longer":[19.99,0.5],"before":[0.5,19.99],"pair":{"a":1.999e-29,"b":7}}

@@ -1,7 +1,8 @@
 //! The type in which values meet: in a comparison, a `CASE`, a `coalesce` or a `UNION`.
 
-use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::arrow::datatypes::{DataType, Field, Fields, TimeUnit};
 use datafusion::common::{Result, plan_err};
+use datafusion::logical_expr::binary::type_union_resolution;
 
 use super::decimal::Digits;
 use super::time::{DURATION, INTERVAL, is_span, zone_of};
@@ -77,6 +78,9 @@ fn common_type(operands: &[Operand], text: Text) -> Option<DataType> {
             |of: &DataType| matches!(of, DataType::Timestamp(..) | DataType::Date32) || of.is_string();
         return types().all(is_time).then(|| DataType::Timestamp(TimeUnit::Nanosecond, Some(zone.clone())));
     }
+    if let DataType::Struct(fields) = first {
+        return common_struct(operands, fields);
+    }
     let items = operands.iter().map(|operand| match operand.data_type {
         DataType::List(item) => Some(Operand { data_type: item.data_type(), ..*operand }),
         _ => None,
@@ -84,6 +88,23 @@ fn common_type(operands: &[Operand], text: Text) -> Option<DataType> {
     let mut items: Vec<Operand> = items.collect::<Option<_>>()?;
     items.retain(|item| !item.data_type.is_null());
     Some(DataType::new_list(common_type(&items, Text::Stays)?, true))
+}
+
+/// Field by field, for structs that all have the names of `fields`.
+fn common_struct(operands: &[Operand], fields: &Fields) -> Option<DataType> {
+    let common_field = |name: &String| {
+        let members = operands.iter().map(|operand| match operand.data_type {
+            DataType::Struct(own) if own.len() == fields.len() => {
+                Some(Operand { data_type: own.find(name)?.1.data_type(), ..*operand })
+            }
+            _ => None,
+        });
+        let members: Vec<Operand> = members.collect::<Option<_>>()?;
+        let types = Vec::from_iter(members.iter().map(|member| member.data_type.clone()));
+        let common = common_type(&members, Text::Stays).or_else(|| type_union_resolution(&types))?;
+        Some(Field::new(name, common, true))
+    };
+    fields.iter().map(|field| common_field(field.name())).collect::<Option<_>>().map(DataType::Struct)
 }
 
 fn common_number(operands: &[Operand]) -> Option<DataType> {

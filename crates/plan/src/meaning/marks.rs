@@ -3,11 +3,11 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    self, DataType, Expr, FunctionArgumentList, FunctionArguments, Ident, SetExpr, TimezoneInfo, VisitMut,
-    VisitorMut,
+    self, BinaryOperator, DataType, Expr, FunctionArgumentList, FunctionArguments, Ident, SetExpr,
+    TimezoneInfo, VisitMut, VisitorMut,
 };
 
-/// The function that puts a time with a zone on the clock of UTC, and leaves all else alone.
+/// The function that takes the zone off a time but keeps its instant, and leaves all else alone.
 pub(crate) const INSTANT: &str = "as an instant";
 
 pub(crate) fn mark(sql: &mut impl VisitMut) {
@@ -43,7 +43,12 @@ impl VisitorMut for Marker {
                 data_type: DataType::Timestamp(_, TimezoneInfo::Tz | TimezoneInfo::WithTimeZone),
                 ..
             } => **value = call(INSTANT, [value]),
-            // This spelling reaches our planner, which says that a zone must be a constant.
+            // These two reach our planner only as calls.
+            Expr::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. }
+                if !matches!(**right, Expr::Subquery(_)) =>
+            {
+                *expr = call("array_has", [right, left]);
+            }
             Expr::AtTimeZone { timestamp, time_zone } if !matches!(**time_zone, Expr::Value(_)) => {
                 *expr = call("timezone", [time_zone, timestamp]);
             }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, internal_err, plan_err};
+use datafusion::functions_nested::concat::{array_append_udf, array_prepend_udf};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawScalarExpr};
 use datafusion::logical_expr::{
     Expr, ExprSchemable, Operator, ScalarUDF, Volatility, binary_expr, create_udf,
@@ -49,6 +51,7 @@ impl ExprPlanner for Operators {
             BinaryOperator::LtEq => Operator::LtEq,
             BinaryOperator::Gt => Operator::Gt,
             BinaryOperator::GtEq => Operator::GtEq,
+            BinaryOperator::StringConcat => return with_item(expr, schema),
             _ => return Ok(PlannerResult::Original(expr)),
         };
         if compares(op) {
@@ -74,11 +77,10 @@ impl ExprPlanner for Operators {
         match (call.func.name(), &call.args[..]) {
             ("timezone", [zone, time]) => in_zone(time, zone, Operation::AtZone).map(PlannerResult::Planned),
             (FROM_LOCAL_TIME, [time, zone]) => {
-                let zoned = in_zone(time, zone, Operation::FromLocal)?;
-                Ok(PlannerResult::Planned(Operation::Convert(TIMESTAMP, Fraction::Refuse).call(vec![zoned])))
+                in_zone(time, zone, Operation::FromLocal).map(without_zone).map(PlannerResult::Planned)
             }
             (INSTANT, [value]) => Ok(PlannerResult::Planned(match zone_of(&value.get_type(schema)?) {
-                Some(_) => Operation::AtZone("UTC".to_owned()).call(vec![value.clone()]),
+                Some(_) => without_zone(value.clone()),
                 None => value.clone(),
             })),
             (FROM_LOCAL_TIME, _) => plan_err!("write {FROM_LOCAL_TIME}(time, 'Asia/Tokyo')"),
@@ -104,10 +106,26 @@ fn comparison(expr: RawBinaryExpr, op: Operator, schema: &DFSchema) -> Result<Pl
     Ok(PlannerResult::Planned(binary_expr(left, op, right)))
 }
 
+/// DataFusion would refuse `||` of an array of floats and a decimal.
+fn with_item(expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
+    let sides = Typed::all([expr.left.clone(), expr.right.clone()], schema)?;
+    let function = match (&sides[0].data_type, &sides[1].data_type) {
+        (DataType::List(_), item) if item.is_numeric() => array_append_udf(),
+        (item, DataType::List(_)) if item.is_numeric() => array_prepend_udf(),
+        _ => return Ok(PlannerResult::Original(expr)),
+    };
+    Ok(Unfitted::call(&function, sides).map_or(PlannerResult::Original(expr), PlannerResult::Planned))
+}
+
 fn in_zone(time: &Expr, zone: &Expr, operation: fn(String) -> Operation) -> Result<Expr> {
     let Some(zone) = text_of(zone) else {
         return plan_err!("a time zone is a constant, such as 'Asia/Tokyo'; choose among several with CASE");
     };
     zoned_type(zone)?;
     Ok(operation(zone.to_owned()).call(vec![time.clone()]))
+}
+
+/// The same instant. A `CAST` would give what the zone's clock reads.
+fn without_zone(time: Expr) -> Expr {
+    Operation::Convert(TIMESTAMP, Fraction::Refuse).call(vec![time])
 }

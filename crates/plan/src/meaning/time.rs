@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use chrono::{DateTime, MappedLocalTime, Offset, TimeDelta, TimeZone};
+use chrono::{DateTime, FixedOffset, MappedLocalTime, Offset, TimeDelta, TimeZone, Utc};
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal256Array, TimestampNanosecondArray};
 use datafusion::arrow::compute::cast_with_options;
+use datafusion::arrow::compute::kernels::cast_utils::string_to_datetime;
 use datafusion::arrow::datatypes::{
     DataType, DurationNanosecondType, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit, TimeUnit,
     TimestampNanosecondType, i256,
@@ -37,6 +38,12 @@ pub(super) fn zoned_type(zone: &str) -> Result<DataType> {
         plan_datafusion_err!("`{zone}` is no time zone; write a name such as 'Asia/Tokyo', or '+09:00'")
     })?;
     Ok(DataType::Timestamp(TimeUnit::Nanosecond, Some(zone.into())))
+}
+
+/// Whether the instant that a written time names depends on where it is read.
+pub(super) fn lacks_zone(time: &str) -> bool {
+    let elsewhere = FixedOffset::east_opt(3600).and_then(|zone| string_to_datetime(&zone, time).ok());
+    string_to_datetime(&Utc, time).is_ok_and(|in_utc| elsewhere.is_some_and(|elsewhere| elsewhere != in_utc))
 }
 
 /// The length of each interval or duration, in nanoseconds.

@@ -3,13 +3,13 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::datetime::expr_fn::to_local_time;
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
 
 use super::comparable::has_several_spellings;
 use super::convert::{Fraction, is_delicate};
 use super::decimal::{Digits, MAX_DIGITS};
 use super::operation::Operation;
-use super::time::{is_span, zone_of};
+use super::time::{is_span, lacks_zone, zone_of};
 
 #[derive(Clone)]
 pub(crate) struct Typed {
@@ -70,18 +70,17 @@ impl Typed {
 
     /// Beside a time with a zone, a column is an instant, but a date or a written time is local.
     pub(super) fn in_zone(self, zoned: &DataType) -> Self {
-        let expr = match (self.expr, zone_of(zoned)) {
-            (Expr::Cast(written), _)
-                if self.data_type != DataType::Date32 && text_of(&written.expr).is_some() =>
-            {
-                cast(*written.expr, zoned.clone())
-            }
-            (date, Some(zone)) if self.data_type == DataType::Date32 => {
-                Operation::FromLocal(zone.to_string()).call(vec![date])
-            }
-            (expr, _) => return Self { expr, ..self }.fitted(zoned),
+        let is_local = match &self.data_type {
+            DataType::Timestamp(_, None) => is_reading(&self.expr),
+            other => *other == DataType::Date32,
         };
-        Self { expr, data_type: zoned.clone() }
+        match zone_of(zoned).filter(|_| is_local) {
+            Some(zone) => Self {
+                expr: Operation::FromLocal(zone.to_string()).call(vec![self.expr]),
+                data_type: zoned.clone(),
+            },
+            None => self.fitted(zoned),
+        }
     }
 
     /// A point in time or a date, not a length of time.
@@ -99,6 +98,22 @@ impl Typed {
             Some(number) => Self { data_type: number.data_type(), expr: lit(number) },
             None => self,
         }
+    }
+}
+
+/// Whether a time is made from a date or from what a clock reads, and so is no instant yet.
+fn is_reading(time: &Expr) -> bool {
+    match time {
+        Expr::Cast(cast) => *cast.field.data_type() == DataType::Date32 || is_reading(&cast.expr),
+        Expr::BinaryExpr(step) => {
+            is_reading(&step.left) || (step.op == Operator::Plus && is_reading(&step.right))
+        }
+        Expr::ScalarFunction(call) => match call.name() {
+            "to_local_time" | "to_date" | "make_date" => true,
+            "date_trunc" | "date_bin" => call.args.get(1).is_some_and(is_reading),
+            _ => false,
+        },
+        _ => text_of(time).is_some_and(lacks_zone),
     }
 }
 
