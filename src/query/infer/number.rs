@@ -53,7 +53,12 @@ impl Numbers {
         self.whole_digits = self.whole_digits.max(whole_digits);
         self.scale = self.scale.max(scale);
         self.exceeds_bigint |= whole_digits > NARROW_PRECISION && text.parse::<i64>().is_err();
+        // Ids are often this long, and printing each as a double is slow.
+        let is_exact_integer =
+            || text.parse::<i64>().is_ok_and(|whole| whole.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS);
         if whole_digits + scale >= DOUBLE_DIGITS
+            && !self.exceeds_double
+            && !is_exact_integer()
             && let Some(digits) = Digits::of(text)
         {
             let as_double = text.parse::<f64>().ok().and_then(|double| Digits::of(&format!("{double:e}")));
@@ -95,10 +100,14 @@ impl Numbers {
 
 /// The digits before the point, those after it, and the exponent.
 fn parts(text: &str) -> Option<(&str, &str, i64)> {
-    let (digits, exponent) =
-        text.trim_start_matches('-').split_once(['e', 'E']).unwrap_or((text.trim_start_matches('-'), "0"));
-    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
-    Some((whole, fraction, exponent.parse::<i32>().ok()?.into()))
+    let (whole, rest) = leading_digits(text.strip_prefix('-').unwrap_or(text));
+    let (fraction, rest) = leading_digits(rest.strip_prefix('.').unwrap_or(rest));
+    let exponent = rest.strip_prefix(['e', 'E']).map_or(Ok(0), str::parse::<i32>).ok()?;
+    Some((whole, fraction, exponent.into()))
+}
+
+fn leading_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().take_while(u8::is_ascii_digit).count())
 }
 
 /// How many digits it takes before and after the point, written without an exponent.

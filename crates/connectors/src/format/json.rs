@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 pub(super) const MAX_NESTING: usize = 128;
 const EXCERPT_CHARS: usize = 60;
+const USUAL_MEMBERS: usize = 16;
 
 /// One field of an object.
 pub struct Member<'a> {
@@ -44,7 +45,7 @@ impl<'a> Visitor<'a> for Members {
     }
 
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        let mut members = Vec::new();
+        let mut members = Vec::with_capacity(USUAL_MEMBERS);
         while let Some((Name(name), raw)) = map.next_entry::<Name, &RawValue>()? {
             members.push(Member { name, raw: raw.get() });
         }
