@@ -121,8 +121,8 @@ SELECT TRY_CAST(n * 100 AS TINYINT) > 1 AS narrow, 1 < TRY_CAST(amount AS DECIMA
 SELECT to_timestamp_millis(n) + INTERVAL '1 microsecond' AS later FROM old;
 -- gives: {"later":"1970-01-01T00:00:00.007001Z"}
 
-SELECT ts - created > '7 days' AS is_old, '1 week' >= ts - created AS is_new FROM old;
--- gives: {"is_old":true,"is_new":false}
+SELECT ts - created > '7 days' AS is_old, '1 week' >= ts - created AS is_new, ts - created = ANY([INTERVAL '44 hours']) AS is_listed FROM t ORDER BY ts;
+-- gives: {"is_old":true,"is_new":false,"is_listed":false} {"is_old":false,"is_new":true,"is_listed":true}
 
 SELECT ts + greatest(INTERVAL '1' MONTH, INTERVAL '20 days', NULL) AS later, ts + nullif(INTERVAL '1' YEAR, ts - created) AS next FROM old;
 -- gives: {"later":"2026-03-03T10:00:00.000Z","next":"2027-02-03T10:00:00.000Z"}

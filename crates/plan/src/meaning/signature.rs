@@ -10,10 +10,11 @@ use datafusion::logical_expr::{
 };
 
 use super::decimal::Digits;
+use super::time::{INTERVAL, is_span};
 use super::typed::Typed;
 
 /// The first of these changes that suits the function: none, decimals of one type, DOUBLEs for
-/// decimals, DOUBLEs for all numbers, and numbers for quoted ones.
+/// decimals, DOUBLEs for all numbers, numbers for quoted ones, and intervals for differences of times.
 pub(super) fn for_signature(function: &impl UDFCoercionExt, given: Vec<Typed>) -> Vec<Typed> {
     if suits(function, &given) {
         return given;
@@ -21,12 +22,14 @@ pub(super) fn for_signature(function: &impl UDFCoercionExt, given: Vec<Typed>) -
     let digits =
         given.iter().filter_map(|value| Digits::of(item_of(&value.data_type))).reduce(Digits::covering);
     let one_decimal = |value| match digits {
-        Some(digits) => with_decimals_as(value, &digits.data_type()),
+        Some(digits) => with_items_as(value, DataType::is_decimal, &digits.data_type()),
         None => value,
     };
     let any_float =
         |value: Typed| if value.data_type.is_numeric() { value.fitted(&DataType::Float64) } else { value };
-    let changes: [&dyn Fn(Typed) -> Typed; 4] = [&one_decimal, &as_float, &any_float, &Typed::unquoted];
+    let as_interval = |value| with_items_as(value, is_span, &INTERVAL);
+    let changes: [&dyn Fn(Typed) -> Typed; 5] =
+        [&one_decimal, &as_float, &any_float, &Typed::unquoted, &as_interval];
     let mut candidates = changes.into_iter().map(|change| Vec::from_iter(given.iter().cloned().map(change)));
     candidates.find(|candidate| suits(function, candidate)).unwrap_or(given)
 }
@@ -47,19 +50,21 @@ fn suits(function: &impl UDFCoercionExt, arguments: &[Typed]) -> bool {
 }
 
 pub(super) fn as_float(value: Typed) -> Typed {
-    with_decimals_as(value, &DataType::Float64)
+    with_items_as(value, DataType::is_decimal, &DataType::Float64)
 }
 
-/// In an array too.
-fn with_decimals_as(value: Typed, to: &DataType) -> Typed {
+/// Converts a value whose type `is_meant`, or an array of such.
+fn with_items_as(value: Typed, is_meant: fn(&DataType) -> bool, to: &DataType) -> Typed {
     fn changed(data_type: &DataType, to: &DataType) -> DataType {
         match data_type {
             DataType::List(item) => {
                 DataType::List(item.as_ref().clone().with_data_type(changed(item.data_type(), to)).into())
             }
-            decimal if decimal.is_decimal() => to.clone(),
-            other => other.clone(),
+            _ => to.clone(),
         }
+    }
+    if !is_meant(item_of(&value.data_type)) {
+        return value;
     }
     let wanted = changed(&value.data_type, to);
     value.fitted(&wanted)
