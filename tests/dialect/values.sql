@@ -160,9 +160,9 @@ SELECT to_char(ts - created, '%H') FROM t;
 -- fails: use extract()
 
 SELECT ts AT TIME ZONE 'Asia/Tokyo' > CAST(ts AT TIME ZONE 'Asia/Tokyo' AS DATE) + INTERVAL '18' HOUR AS is_evening,
-       ts AT TIME ZONE 'Asia/Tokyo' = TIMESTAMP '2026-02-03 18:00:00' + INTERVAL '1' HOUR AS as_read,
+       ts AT TIME ZONE 'Asia/Tokyo' = INTERVAL '1' HOUR + TIMESTAMP '2026-02-03 18:00:00' AS as_read,
        ts AT TIME ZONE 'Asia/Tokyo' = TIMESTAMP '2026-02-03 09:00:00Z' + INTERVAL '1' HOUR AS as_instant,
-       ts AT TIME ZONE 'Asia/Tokyo' = created + (ts - TIMESTAMP '2020-01-05 00:00:00') AS as_column FROM old;
+       ts AT TIME ZONE 'Asia/Tokyo' = ts + (TIMESTAMP '2020-01-05 00:00:00' - created) AS as_column FROM old;
 -- gives: {"is_evening":true,"as_read":true,"as_instant":true,"as_column":true}
 
 SELECT x = ANY([19.99, 0.1]) AS is_listed, [x] || 0.5 AS longer, 0.5 || [x] AS before,

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::datetime::expr_fn::to_local_time;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use super::comparable::has_several_spellings;
 use super::convert::{Fraction, is_delicate};
@@ -105,9 +105,9 @@ impl Typed {
 fn is_reading(time: &Expr) -> bool {
     match time {
         Expr::Cast(cast) => *cast.field.data_type() == DataType::Date32 || is_reading(&cast.expr),
-        Expr::BinaryExpr(step) => {
-            is_reading(&step.left) || (step.op == Operator::Plus && is_reading(&step.right))
-        }
+        // An interval may come before the time that it is added to.
+        Expr::BinaryExpr(step) if matches!(*step.left, Expr::Literal(..)) => is_reading(&step.right),
+        Expr::BinaryExpr(step) => is_reading(&step.left),
         Expr::ScalarFunction(call) => match call.name() {
             "to_local_time" | "to_date" | "make_date" => true,
             "date_trunc" | "date_bin" => call.args.get(1).is_some_and(is_reading),
