@@ -142,7 +142,7 @@ impl Inputs {
         });
         let monitor = Arc::<Monitor>::default();
         let mut output =
-            |table: &str| anyhow::Ok(Output { screen: None, sink: Some(sink_for(table, &monitor)?) });
+            |table: &str| anyhow::Ok(Output { validator: None, sink: Some(sink_for(table, &monitor)?) });
         let wiring = Wiring {
             inputs: inputs.collect(),
             lookups: lookups.collect::<Result<_>>()?,
@@ -153,7 +153,7 @@ impl Inputs {
                 .map(|sink| output(&sink.table.name))
                 .collect::<Result<_>>()?,
             dead_letters: output(DEAD_LETTERS)?,
-            couriers: Vec::new(),
+            committers: Vec::new(),
             disk: None,
             wall: Arc::new(SystemWall),
             monitor: Arc::clone(&monitor),

@@ -86,14 +86,16 @@ impl<'a> Run<'a> {
             anyhow::Ok(LookupInput { lookup: Box::new(lookup), decoder: spec.format.decoder(&spec.table) })
         });
         let mut outputs = Vec::from_iter(
-            self.sinks.iter().map(|(.., rows)| Output { screen: None, sink: Some(Box::new(rows.clone())) }),
+            self.sinks
+                .iter()
+                .map(|(.., rows)| Output { validator: None, sink: Some(Box::new(rows.clone())) }),
         );
         let wiring = Wiring {
             inputs: inputs.collect(),
             lookups: lookups.collect::<Result<_>>()?,
             dead_letters: outputs.pop().unwrap_or_default(),
             outputs,
-            couriers: Vec::new(),
+            committers: Vec::new(),
             disk: state.map(Directory::lock).transpose()?.map(|folder| Box::new(folder) as Box<dyn Disk>),
             wall: Arc::new(FarFuture),
             monitor: Arc::clone(&monitor),

@@ -146,7 +146,7 @@ impl Args {
         let live = &self.live;
         let disk = Directory::lock(state)
             .with_context(|| format!("cannot use the state folder {}", state.display()))?;
-        let wires = planned.tables.connect(live.skip_gaps)?;
+        let connections = planned.tables.connect(live.skip_gaps)?;
         let arrival = if live.until_caught_up { Arrival::UntilCaughtUp } else { Arrival::Live };
         let recovery = match (live.start_over, live.rebuild) {
             (true, _) => Recovery::StartOver,
@@ -159,11 +159,11 @@ impl Args {
             ..self.resources.config(&planned.name, arrival)
         };
         let wiring = Wiring {
-            inputs: wires.inputs,
-            lookups: wires.lookups,
-            outputs: wires.outputs,
-            dead_letters: wires.dead_letters,
-            couriers: wires.couriers,
+            inputs: connections.inputs,
+            lookups: connections.lookups,
+            outputs: connections.outputs,
+            dead_letters: connections.dead_letters,
+            committers: connections.committers,
             disk: Some(Box::new(disk)),
             wall: Arc::new(SystemWall),
             monitor,

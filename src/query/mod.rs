@@ -106,13 +106,13 @@ impl Session<'_> {
                 options.begin(self.follows);
             }
         }
-        let output = |table: &Table| Output { screen: None, sink: Some(sink(&table.name, &monitor)) };
+        let output = |table: &Table| Output { validator: None, sink: Some(sink(&table.name, &monitor)) };
         let wiring = Wiring {
             inputs: sources.iter().map(|source| source.connect(true)).collect::<Result<_, _>>()?,
             lookups: planned.tables.lookups.iter().map(LookupSpec::connect).collect::<Result<_, _>>()?,
             outputs: planned.pipeline.sinks.iter().map(|sink| output(&sink.table)).collect(),
-            dead_letters: Output { screen: None, sink: Some(Box::new(Discard)) },
-            couriers: Vec::new(),
+            dead_letters: Output { validator: None, sink: Some(Box::new(Discard)) },
+            committers: Vec::new(),
             disk: None,
             wall: Arc::new(SystemWall),
             monitor: Arc::clone(&monitor),

@@ -9,8 +9,8 @@ pub mod kafka;
 pub mod redis;
 pub mod relay;
 mod rest;
-mod screening;
 mod tables;
+mod validation;
 
 pub use console::Stdout;
-pub use tables::{Feed, Installation, LookupSpec, SinkSpec, SourceSpec, Tables, Wires};
+pub use tables::{Connections, Feed, Installation, LookupSpec, SinkSpec, SourceSpec, Tables};

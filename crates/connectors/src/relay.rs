@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Courier, Delivery, Fault, Output, Parcel, Stamp};
+use weir_engine::{Committer, Delivery, Fault, Output, SinkBatch, Stamp};
 
 use crate::kafka::{TopicSink, Topics, Transaction};
 use crate::{SinkSpec, clickhouse, redis};
@@ -12,16 +12,16 @@ pub struct Destination {
     table: String,
     output: Output,
     topic: Option<TopicSink>,
-    courier: Option<Box<dyn Courier>>,
+    committer: Option<Box<dyn Committer>>,
 }
 
 impl Destination {
     pub fn connect(table: &str, spec: &SinkSpec) -> Result<Self, Fault> {
         let mut topic = None;
-        let (output, courier) = match spec {
+        let (output, committer) = match spec {
             SinkSpec::Kafka(options) => {
-                let screen = topic.insert(Topics::new(&options.cluster)?.sink(options)?).clone();
-                (Output { screen: Some(Box::new(screen)), sink: None }, None)
+                let validator = topic.insert(Topics::new(&options.cluster)?.sink(options)?).clone();
+                (Output { validator: Some(Box::new(validator)), sink: None }, None)
             }
             SinkSpec::File(..) | SinkSpec::Stdout(_) => {
                 return Err(Fault::Permanent(format!(
@@ -30,20 +30,20 @@ impl Destination {
             }
             SinkSpec::Redis(options) => (redis::connect_sink(options)?, None),
             SinkSpec::ClickHouse(options) => {
-                clickhouse::connect_sink(options).map(|(output, courier)| (output, Some(courier)))?
+                clickhouse::connect_sink(options).map(|(output, committer)| (output, Some(committer)))?
             }
         };
-        Ok(Self { table: table.to_owned(), output, topic, courier })
+        Ok(Self { table: table.to_owned(), output, topic, committer })
     }
 
     /// The rows that the service could never take, and why.
     pub fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        self.output.screen.iter().flat_map(|screen| screen.refusals(rows)).collect()
+        self.output.validator.iter().flat_map(|validator| validator.refusals(rows)).collect()
     }
 
     /// Whether a repeated write is harmless only if it has the same rows under the same stamp.
     pub fn needs_stamps(&self) -> bool {
-        self.courier.is_some()
+        self.committer.is_some()
     }
 
     /// Writes to Redis or ClickHouse, and returns the rows that it turned down. Rows for Kafka wait
@@ -53,10 +53,10 @@ impl Destination {
             sink.write(rows)?;
             return Ok(sink.take_refusals());
         }
-        let parcels = &[Parcel { table: self.table.clone(), rows: rows.clone() }];
-        let delivery = Delivery { stamp, parcels, bookmarks: &BTreeMap::new() };
-        self.courier.iter_mut().try_for_each(|courier| courier.deliver(&delivery))?;
-        Ok(self.courier.iter_mut().flat_map(|courier| courier.take_refusals()).collect())
+        let batches = &[SinkBatch { table: self.table.clone(), rows: rows.clone() }];
+        let delivery = Delivery { stamp, batches, bookmarks: &BTreeMap::new() };
+        self.committer.iter_mut().try_for_each(|committer| committer.deliver(&delivery))?;
+        Ok(self.committer.iter_mut().flat_map(|committer| committer.take_refusals()).collect())
     }
 
     /// Adds the rows to `transaction` if they are for Kafka.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use weir_engine::{Courier, DEAD_LETTERS, Fault, Input, LookupInput, Output};
+use weir_engine::{Committer, DEAD_LETTERS, Fault, Input, LookupInput, Output};
 use weir_plan::{Options, Pipeline, PlanError, Table};
 
 use crate::avro::{self, AvroDecoder, Registry};
@@ -101,12 +101,12 @@ pub enum SinkSpec {
 }
 
 /// The parts of a job's wiring that reach services.
-pub struct Wires {
+pub struct Connections {
     pub inputs: Vec<Input>,
     pub lookups: Vec<LookupInput>,
     pub outputs: Vec<Output>,
     pub dead_letters: Output,
-    pub couriers: Vec<Box<dyn Courier>>,
+    pub committers: Vec<Box<dyn Committer>>,
 }
 
 #[derive(Clone, Copy)]
@@ -163,32 +163,32 @@ impl Tables {
         })
     }
 
-    /// Checks that every service answers and has the topics and tables, then wires them up.
-    pub fn connect(&self, skip_gaps: bool) -> Result<Wires, Fault> {
-        let mut wires = Wires {
+    /// Checks that every service answers and has the topics and tables, then connects them.
+    pub fn connect(&self, skip_gaps: bool) -> Result<Connections, Fault> {
+        let mut connections = Connections {
             inputs: self.sources.iter().map(|source| source.connect(skip_gaps)).collect::<Result<_, _>>()?,
             lookups: self.lookups.iter().map(LookupSpec::connect).collect::<Result<_, _>>()?,
             outputs: Vec::new(),
             dead_letters: Output::default(),
-            couriers: Vec::new(),
+            committers: Vec::new(),
         };
         // Kafka goes first: its transaction is what fences a second copy of the pipeline.
         let kafka =
             kafka::connect_sinks(self.kafka_sinks(), &self.name, &self.client_id, &self.topic_prefix)?;
-        let mut screens = kafka.screens;
-        wires.couriers = kafka.couriers;
+        let mut validators = kafka.validators;
+        connections.committers = kafka.committers;
         for sink in &self.sinks {
-            wires.outputs.push(match sink {
-                SinkSpec::Kafka(options) => Output { screen: screens.remove(&options.table), sink: None },
+            connections.outputs.push(match sink {
+                SinkSpec::Kafka(options) => Output { validator: validators.remove(&options.table), sink: None },
                 SinkSpec::Redis(options) => redis::connect_sink(options)?,
-                SinkSpec::Stdout(format) => Output { screen: None, sink: Some(Box::new(Stdout(*format))) },
+                SinkSpec::Stdout(format) => Output { validator: None, sink: Some(Box::new(Stdout(*format))) },
                 SinkSpec::File(path, _) => {
                     let problem = "cannot follow a topic exactly once; write to a topic, or save rows with `weir query`";
                     return Err(Fault::Permanent(format!("the file {} {problem}", path.display())));
                 }
                 SinkSpec::ClickHouse(options) => {
-                    let (output, courier) = clickhouse::connect_sink(options)?;
-                    wires.couriers.push(courier);
+                    let (output, committer) = clickhouse::connect_sink(options)?;
+                    connections.committers.push(committer);
                     output
                 }
             });
@@ -197,9 +197,9 @@ impl Tables {
         for (table, options) in
             self.sources.iter().filter_map(|source| Some((&source.table.name, source.kafka()?)))
         {
-            wires.couriers.push(Box::new(kafka::GroupOffsets::new(table, options)?));
+            connections.committers.push(Box::new(kafka::GroupOffsets::new(table, options)?));
         }
-        Ok(wires)
+        Ok(connections)
     }
 }
 

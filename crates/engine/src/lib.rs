@@ -30,7 +30,7 @@ pub use executor::{Admission, Admitted};
 pub use health::PipelineHealth;
 pub use job::{Arrival, Config, Ending, Input, Job, LookupInput, Output, Recovery, Wiring};
 pub use reasons::{REASON_PARTICULARS, Reason, Reasons};
-pub use sink::{Courier, Delivery, Parcel, Screen, Sink, Stamp};
+pub use sink::{Changes, Committer, Delivery, Sink, SinkBatch, Stamp, Validator};
 pub use source::{
     Bookmark, Decoded, Decoder, Found, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch,
     Record, Source, Span, Unreadable,

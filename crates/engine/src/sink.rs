@@ -1,32 +1,70 @@
 //! What the engine needs from the systems that it writes to.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use datafusion::arrow::array::{AsArray, BooleanArray};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::datatypes::{DataType, Field, Schema};
+use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Fault;
 use crate::source::Bookmark;
 
+/// The name of the last column of the rows for a table with a primary key, where they have it.
+const DELETED: &str = "weir.deleted";
+
+/// Rows as a sink gets them, apart from the marks of those that it is to lose.
+///
+/// Only a table with a primary key has deletions, and a deletion repeats the whole row as it was
+/// written. A key may occur several times, and then its last row counts.
+pub struct Changes {
+    /// With exactly the table's columns.
+    pub rows: RecordBatch,
+    pub is_deleted: BooleanArray,
+}
+
+impl Changes {
+    pub fn of(batch: &RecordBatch) -> Self {
+        let mut rows = batch.clone();
+        let is_deleted = match rows.schema_ref().index_of(DELETED) {
+            Ok(column) => rows.remove_column(column).as_boolean().clone(),
+            Err(_) => BooleanArray::new(BooleanBuffer::new_unset(rows.num_rows()), None),
+        };
+        Self { rows, is_deleted }
+    }
+
+    /// The inverse of [`Self::of`].
+    pub fn into_batch(self) -> Result<RecordBatch, ArrowError> {
+        let mut fields = self.rows.schema_ref().fields().to_vec();
+        fields.push(Arc::new(Field::new(DELETED, DataType::Boolean, false)));
+        let mut columns = self.rows.columns().to_vec();
+        columns.push(Arc::new(self.is_deleted));
+        RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)
+    }
+}
+
 /// Finds the rows that a sink could never take, so that they are set aside instead of blocking it.
-pub trait Screen: Send {
+pub trait Validator: Send {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)>;
 }
 
 /// Is written to as soon as rows exist. After a fault or a crash it sees rows again, so its
 /// writes must be idempotent.
 pub trait Sink: Send {
-    /// `rows` hold whole windows, oldest first.
+    /// `rows` hold whole windows, oldest first. See [`Changes`] for a table with a primary key.
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault>;
 
-    /// The rows of the last write that the service turned down, for reasons that no screen can see.
+    /// The rows of the last write that the service turned down, for reasons that no validator can see.
     fn take_refusals(&mut self) -> Vec<(usize, String)> {
         Vec::new()
     }
 }
 
 /// Takes what a checkpoint holds to one system.
-pub trait Courier: Send {
+pub trait Committer: Send {
     /// For logs and metrics.
     fn name(&self) -> &str;
 
@@ -34,7 +72,7 @@ pub trait Courier: Send {
     /// stamp that was delivered before, wholly or in part, must not be doubled.
     fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault>;
 
-    /// The rows that the last delivery left out of the parcel for the table `name`, and why.
+    /// The rows that the last delivery left out of the batch for the table `name`, and why.
     fn take_refusals(&mut self) -> Vec<(usize, String)> {
         Vec::new()
     }
@@ -43,13 +81,13 @@ pub trait Courier: Send {
 pub struct Delivery<'a> {
     pub stamp: &'a Stamp,
     /// Always the same for the same stamp, or empty once they are known to have arrived.
-    pub parcels: &'a [Parcel],
+    pub batches: &'a [SinkBatch],
     /// By source table.
     pub bookmarks: &'a BTreeMap<String, Bookmark>,
 }
 
 #[derive(Clone, Debug)]
-pub struct Parcel {
+pub struct SinkBatch {
     pub table: String,
     pub rows: RecordBatch,
 }

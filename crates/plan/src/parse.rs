@@ -37,6 +37,7 @@ pub(crate) struct TableText {
     pub columns: Vec<ColumnText>,
     pub checks: Vec<CheckText>,
     pub watermark: Option<(Ident, Option<ast::Expr>)>,
+    pub primary_key: Vec<Ident>,
     pub options: Options,
 }
 
@@ -169,8 +170,15 @@ fn statement(parser: &mut Parser) -> Result<Statement, Failure> {
 fn table(parser: &mut Parser, is_temporary: bool) -> Result<TableText, Failure> {
     let name = parser.parse_identifier()?;
     let options = Options::new(name.span.start.into());
-    let mut table =
-        TableText { name, is_temporary, columns: Vec::new(), checks: Vec::new(), watermark: None, options };
+    let mut table = TableText {
+        name,
+        is_temporary,
+        columns: Vec::new(),
+        checks: Vec::new(),
+        watermark: None,
+        primary_key: Vec::new(),
+        options,
+    };
     if parser.consume_token(&Token::LParen) {
         list(parser, |parser| table_element(parser, &mut table))?;
     }
@@ -200,6 +208,15 @@ fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failu
         table.checks.push(check);
         return Ok(());
     }
+    let place = parser.peek_token().span.start;
+    if parser.parse_keywords(&[Keyword::PRIMARY, Keyword::KEY]) {
+        if !table.primary_key.is_empty() {
+            return Err(Failure::Plan(PlanError::new(place, "a table has one PRIMARY KEY")));
+        }
+        table.primary_key = parser.parse_parenthesized_column_list(IsOptional::Mandatory, false)?;
+        skip_not_enforced(parser);
+        return Ok(());
+    }
     let name = parser.parse_identifier()?;
     if name_of(&name) == "watermark" && parser.parse_keyword(Keyword::FOR) {
         let column = parser.parse_identifier()?;
@@ -212,10 +229,11 @@ fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failu
     let data_type = parser.parse_data_type()?;
     let mut column = ColumnText { name, data_type, nullable: true, generated: None, metadata: None };
     loop {
-        if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL])
-            || parser.parse_keywords(&[Keyword::PRIMARY, Keyword::KEY])
-        {
+        if parser.parse_keywords(&[Keyword::NOT, Keyword::NULL]) {
             column.nullable = false;
+        } else if parser.parse_keywords(&[Keyword::PRIMARY, Keyword::KEY]) {
+            table.primary_key.push(column.name.clone());
+            skip_not_enforced(parser);
         } else if parser.parse_keywords(&[Keyword::GENERATED, Keyword::ALWAYS, Keyword::AS]) {
             parser.expect_token(&Token::LParen)?;
             column.generated = Some(parser.parse_expr()?);
@@ -230,6 +248,11 @@ fn table_element(parser: &mut Parser, table: &mut TableText) -> Result<(), Failu
             return Ok(());
         }
     }
+}
+
+/// Flink requires these words after a key.
+fn skip_not_enforced(parser: &mut Parser) {
+    let _ = parser.parse_keywords(&[Keyword::NOT, Keyword::ENFORCED]);
 }
 
 /// `[CONSTRAINT name] CHECK (condition)`, if that comes next. A column may be called either word.

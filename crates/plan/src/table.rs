@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::DFSchema;
@@ -15,7 +16,7 @@ use crate::expr;
 use crate::options::Options;
 use crate::parse::{CheckText, ColumnText, TableText, name_of};
 use crate::types::TIMESTAMP;
-use crate::windows::{WINDOWED_FORM, interval_ns};
+use crate::windows::{MAX_INTERVAL_NS, WINDOWED_FORM, interval_ns};
 
 /// The metadata key that marks a `JSON` column in a schema.
 pub const JSON_MARK: &str = "weir.json";
@@ -30,6 +31,10 @@ pub struct Table {
     pub columns: Vec<Column>,
     pub checks: Vec<Check>,
     pub event_time: Option<EventTime>,
+    /// The positions of its columns. A sink that has one holds one row per key, and is revised.
+    pub primary_key: Vec<usize>,
+    /// How late a row may be and still change this sink, if the table says.
+    pub grace_ns: Option<i64>,
     pub options: Options,
     /// Read by key, in a join.
     pub is_lookup: bool,
@@ -96,6 +101,8 @@ impl Table {
             columns,
             checks: Vec::new(),
             event_time: None,
+            primary_key: Vec::new(),
+            grace_ns: None,
             options: Options::new(place),
             is_lookup: false,
             is_memory: false,
@@ -131,6 +138,8 @@ impl Table {
             columns: Vec::new(),
             checks: Vec::new(),
             event_time: None,
+            primary_key: Vec::new(),
+            grace_ns: None,
             is_lookup: text.is_temporary || text.options.peek("type") == Some("lookup"),
             is_memory: text.options.is_empty() || text.options.peek("connector") == Some("memory"),
             options: text.options,
@@ -150,6 +159,17 @@ impl Table {
                 return Err(PlanError::new(column.place, format!("there are two columns `{}`", column.name)));
             }
             table.columns.push(column);
+        }
+        for name in &text.primary_key {
+            let column = table.find_column(name)?;
+            if table.primary_key.contains(&column) {
+                return Err(PlanError::new(name.span.start, format!("`{}` is listed twice", name_of(name))));
+            }
+            table.columns[column].nullable = false;
+            table.primary_key.push(column);
+        }
+        if !table.is_memory && !table.is_lookup {
+            table.grace_ns = table.grace()?;
         }
         let stored = table.columns.iter().zip(&text.columns).filter(|(_, text)| text.generated.is_none());
         let mut readable: Vec<Column> = stored.map(|(column, _)| column.clone()).collect();
@@ -180,6 +200,27 @@ impl Table {
         Ok(table)
     }
 
+    fn find_column(&self, name: &Ident) -> Result<usize, PlanError> {
+        let (place, name) = (name.span.start, name_of(name));
+        let names = || self.columns.iter().map(|column| column.name.as_str());
+        names().position(|column| column == name).ok_or_else(|| {
+            PlanError::new(place, format!("there is no column `{name}`"))
+                .with_help(suggestion(&name, names()))
+        })
+    }
+
+    fn grace(&mut self) -> Result<Option<i64>, PlanError> {
+        let Some(text) = self.options.take("grace") else { return Ok(None) };
+        let spelled = text.trim().to_lowercase().replace("millisecond", "msec");
+        let grace = if spelled == "none" { Ok(Duration::ZERO) } else { humantime::parse_duration(&spelled) };
+        match grace.map(|grace| i64::try_from(grace.as_nanos())) {
+            Ok(Ok(grace_ns @ ..=MAX_INTERVAL_NS)) => Ok(Some(grace_ns)),
+            _ => Err(self.options.error("grace", format!("`grace` cannot be '{text}'")).with_help(
+                "write a length of up to 3660 days, such as '15 minutes' or '0 seconds'".to_owned(),
+            )),
+        }
+    }
+
     /// The older way to say `WATERMARK FOR`.
     fn watermark_from_options(&mut self) -> Result<Option<(Ident, Option<ast::Expr>)>, PlanError> {
         let mut column = |option| {
@@ -202,11 +243,8 @@ impl Table {
         catalog: &Catalog,
     ) -> Result<EventTime, PlanError> {
         let place = name.span.start.into();
+        let column = self.find_column(name)?;
         let name = name_of(name);
-        let Some(column) = self.columns.iter().position(|column| column.name == name) else {
-            return Err(PlanError::new(place, format!("there is no column `{name}`"))
-                .with_help(suggestion(&name, self.columns.iter().map(|column| column.name.as_str()))));
-        };
         if self.columns[column].data_type != TIMESTAMP {
             return Err(PlanError::new(place, format!("the event time `{name}` must be a TIMESTAMP")));
         }

@@ -16,7 +16,7 @@ pub(crate) const WINDOWED_FORM: &str = "give a result per window, as in SELECT t
 const DAY_NS: i64 = 86_400 * 1_000_000_000;
 const MIN_SLIDE_NS: i64 = 1_000_000;
 const SESSION_CHECK_NS: i64 = 1_000_000_000;
-const MAX_INTERVAL_NS: i64 = 3_660 * DAY_NS;
+pub(crate) const MAX_INTERVAL_NS: i64 = 3_660 * DAY_NS;
 const MAX_SLIDES_PER_WINDOW: i64 = 1_000_000;
 
 /// The fields of a `window` column.

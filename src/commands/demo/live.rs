@@ -45,7 +45,7 @@ fn task(planned: &Planned, seed: u64, results: &Arc<Memory>) -> Result<Task<'sta
         Ok(Input { source: Box::new(paced), decoder: source.format.decoder(&source.table), idle_after: None })
     });
     let output = |table: &str| Output {
-        screen: None,
+        validator: None,
         sink: Some(Box::new(IntoMemory { table: table.to_owned(), results: Arc::clone(results) })),
     };
     let monitor = Arc::<Monitor>::default();
@@ -54,7 +54,7 @@ fn task(planned: &Planned, seed: u64, results: &Arc<Memory>) -> Result<Task<'sta
         lookups: Vec::new(),
         outputs: planned.pipeline.sinks.iter().map(|sink| output(&sink.table.name)).collect(),
         dead_letters: output(DEAD_LETTERS),
-        couriers: Vec::new(),
+        committers: Vec::new(),
         disk: None,
         wall: Arc::new(SystemWall),
         monitor: Arc::clone(&monitor),

@@ -10,7 +10,7 @@ use rand::prelude::*;
 use serde_json::Value;
 use weir_connectors::format::Format;
 use weir_engine::{
-    Arrival, Bookmark, Config, Courier, Delivery, Disk, Ending, Error, Fault, Input, Job, Monitor, Origin,
+    Arrival, Bookmark, Committer, Config, Delivery, Disk, Ending, Error, Fault, Input, Job, Monitor, Origin,
     Output, PartitionEnd, Payload, RawBatch, Record, Recovery, Sink, Source, Span, Stamp, Stats, Wall,
     Wiring,
 };
@@ -135,7 +135,7 @@ impl World {
             idle_after: Some(Duration::from_secs(5)),
         };
         let output = |sink: &weir_plan::Sink| Output {
-            screen: None,
+            validator: None,
             sink: (sink.table.name == "latest").then(|| Box::new(self.clone()) as _),
         };
         let wiring = Wiring {
@@ -143,7 +143,7 @@ impl World {
             outputs: pipeline.sinks.iter().map(output).collect(),
             lookups: Vec::new(),
             dead_letters: Output::default(),
-            couriers: vec![Box::new(Transactions(self.clone())), Box::new(Inserts(self.clone()))],
+            committers: vec![Box::new(Transactions(self.clone())), Box::new(Inserts(self.clone()))],
             disk: Some(Box::new(self.clone())),
             wall: Arc::new(self.clone()),
             monitor: Arc::clone(&self.state().monitor),
@@ -248,7 +248,7 @@ impl Sink for World {
 
 struct Transactions(World);
 
-impl Courier for Transactions {
+impl Committer for Transactions {
     fn name(&self) -> &str {
         "transactions"
     }
@@ -259,8 +259,8 @@ impl Courier for Transactions {
         if state.forgets_markers
             || state.marker.as_ref().is_none_or(|marker| marker.nonce != delivery.stamp.nonce)
         {
-            for parcel in delivery.parcels {
-                state.committed.entry(parcel.table.clone()).or_default().extend(json_rows(&parcel.rows));
+            for batch in delivery.batches {
+                state.committed.entry(batch.table.clone()).or_default().extend(json_rows(&batch.rows));
             }
             state.marker = Some(delivery.stamp.clone());
         }
@@ -270,17 +270,17 @@ impl Courier for Transactions {
 
 struct Inserts(World);
 
-impl Courier for Inserts {
+impl Committer for Inserts {
     fn name(&self) -> &str {
         "inserts"
     }
 
     fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
         let mut state = self.0.state();
-        for parcel in delivery.parcels {
+        for batch in delivery.batches {
             state.network()?;
-            if state.tokens.insert(format!("{} {}", delivery.stamp.nonce, parcel.table)) {
-                state.inserted.entry(parcel.table.clone()).or_default().extend(json_rows(&parcel.rows));
+            if state.tokens.insert(format!("{} {}", delivery.stamp.nonce, batch.table)) {
+                state.inserted.entry(batch.table.clone()).or_default().extend(json_rows(&batch.rows));
             }
             state.network()?;
         }

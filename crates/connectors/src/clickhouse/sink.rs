@@ -1,6 +1,6 @@
 //! Inserts a checkpoint's rows under a deduplication token that is used for those rows alone.
 //!
-//! The screen keeps rows that do not fit the table out of the checkpoint. The courier sets aside those
+//! The validator keeps rows that do not fit the table out of the checkpoint. The committer sets aside those
 //! that turn out not to fit later, and inserts the rest under the same token.
 
 use std::cell::RefCell;
@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Courier, Delivery, Fault, Output, Screen};
+use weir_engine::{Committer, Delivery, Fault, Output, Validator};
 use weir_plan::{Options, PlanError};
 
 use super::address::Address;
@@ -34,11 +34,11 @@ const SETTINGS: &[(&str, &str)] = &[
     ("input_format_binary_read_json_as_string", "1"),
 ];
 
-/// Before it refuses a row, the screen reads the columns again if it last did so this long ago.
+/// Before it refuses a row, the validator reads the columns again if it last did so this long ago.
 const COLUMNS_FRESH: Duration = Duration::from_millis(250);
 /// The job waits meanwhile, so a server that does not answer gets little time, and is then left alone.
-const SCREEN_TIME_LIMIT: Duration = Duration::from_secs(2);
-const SCREEN_PAUSE_AFTER_FAULT: Duration = Duration::from_secs(30);
+const VALIDATOR_TIME_LIMIT: Duration = Duration::from_secs(2);
+const VALIDATOR_PAUSE_AFTER_FAULT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct SinkOptions {
@@ -82,7 +82,7 @@ impl SinkOptions {
     }
 }
 
-pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Courier>), Fault> {
+pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Committer>), Fault> {
     let mut server = Database::new(&options.address)?;
     let known = server.texts("SELECT name AS text FROM system.settings", &[]).map_err(at_first_contact)?;
     let table = options.read_table(&server)?;
@@ -90,12 +90,12 @@ pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Cou
     for (setting, value) in SETTINGS.iter().filter(|(setting, _)| known.iter().any(|name| name == setting)) {
         server.client.set_setting(*setting, *value);
     }
-    let screen = TypeScreen::connect(options)?;
-    let courier = ClickHouseCourier { server, options: options.clone(), table, refusals: Vec::new() };
-    Ok((Output { screen: Some(Box::new(screen)), sink: None }, Box::new(courier)))
+    let validator = TypeValidator::connect(options)?;
+    let committer = ClickHouseCommitter { server, options: options.clone(), table, refusals: Vec::new() };
+    Ok((Output { validator: Some(Box::new(validator)), sink: None }, Box::new(committer)))
 }
 
-struct TypeScreen {
+struct TypeValidator {
     server: Database,
     table: Name,
     known: RefCell<KnownColumns>,
@@ -106,24 +106,24 @@ struct KnownColumns {
     trusted_until: Instant,
 }
 
-impl TypeScreen {
+impl TypeValidator {
     fn connect(options: &SinkOptions) -> Result<Self, Fault> {
         let mut server = Database::new(&options.address)?;
         let table = options.name();
         let known = KnownColumns { columns: table.columns(&server)?, trusted_until: Instant::now() };
-        server.time_limit = SCREEN_TIME_LIMIT;
+        server.time_limit = VALIDATOR_TIME_LIMIT;
         Ok(Self { server, table, known: RefCell::new(known) })
     }
 }
 
 impl KnownColumns {
-    /// A table that has no place for a whole column is no row's fault, and is the courier's to report.
+    /// A table that has no place for a whole column is no row's fault, and is the committer's to report.
     fn refusals(&self, rows: &RecordBatch) -> Refusals {
         Encoder::new(rows, &self.columns).map(|encoder| encoder.refusals()).unwrap_or_default()
     }
 }
 
-impl Screen for TypeScreen {
+impl Validator for TypeValidator {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
         let mut known = self.known.borrow_mut();
         let mut refusals = known.refusals(rows);
@@ -134,14 +134,14 @@ impl Screen for TypeScreen {
                     *known = KnownColumns { columns, trusted_until: Instant::now() + COLUMNS_FRESH };
                     refusals = known.refusals(rows);
                 }
-                Err(_) => known.trusted_until = Instant::now() + SCREEN_PAUSE_AFTER_FAULT,
+                Err(_) => known.trusted_until = Instant::now() + VALIDATOR_PAUSE_AFTER_FAULT,
             }
         }
         refusals.into_iter().collect()
     }
 }
 
-struct ClickHouseCourier {
+struct ClickHouseCommitter {
     server: Database,
     options: SinkOptions,
     table: Table,
@@ -149,20 +149,20 @@ struct ClickHouseCourier {
     refusals: Vec<(usize, String)>,
 }
 
-impl Courier for ClickHouseCourier {
+impl Committer for ClickHouseCommitter {
     fn name(&self) -> &str {
         &self.options.table
     }
 
-    fn deliver(&mut self, Delivery { stamp, parcels, .. }: &Delivery) -> Result<(), Fault> {
+    fn deliver(&mut self, Delivery { stamp, batches, .. }: &Delivery) -> Result<(), Fault> {
         self.refusals.clear();
-        let Some(parcel) = parcels.iter().find(|parcel| parcel.table == self.options.table) else {
+        let Some(batch) = batches.iter().find(|batch| batch.table == self.options.table) else {
             return Ok(());
         };
-        for start in (0..parcel.rows.num_rows()).step_by(ROWS_PER_INSERT) {
+        for start in (0..batch.rows.num_rows()).step_by(ROWS_PER_INSERT) {
             let token =
-                format!("weir-{}-{}-{}-{}-{start}", stamp.state, stamp.number, stamp.nonce, parcel.table);
-            let rows = parcel.rows.slice(start, ROWS_PER_INSERT.min(parcel.rows.num_rows() - start));
+                format!("weir-{}-{}-{}-{}-{start}", stamp.state, stamp.number, stamp.nonce, batch.table);
+            let rows = batch.rows.slice(start, ROWS_PER_INSERT.min(batch.rows.num_rows() - start));
             let refusals = self.store(&rows, &token)?;
             self.refusals.extend(refusals.into_iter().map(|(row, reason)| (start + row, reason)));
         }
@@ -174,7 +174,7 @@ impl Courier for ClickHouseCourier {
     }
 }
 
-impl ClickHouseCourier {
+impl ClickHouseCommitter {
     /// Returns the rows that it left out.
     fn store(&mut self, rows: &RecordBatch, token: &str) -> Result<Refusals, Fault> {
         let all: Vec<usize> = (0..rows.num_rows()).collect();

@@ -2,7 +2,7 @@
 
 mod admin;
 mod client;
-mod courier;
+mod committer;
 mod epochs;
 mod group;
 mod loader;
@@ -20,7 +20,7 @@ mod topics;
 pub(crate) use admin::require_topic;
 pub use admin::{commit_topic, create_missing_topics};
 pub use client::Cluster;
-pub(crate) use courier::{connect_sinks, inspect_sink};
+pub(crate) use committer::{connect_sinks, inspect_sink};
 pub use group::{Commit, Member, Polled, Transaction};
 pub use loader::Loader;
 pub(crate) use offsets::GroupOffsets;

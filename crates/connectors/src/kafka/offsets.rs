@@ -3,7 +3,7 @@
 use rdkafka::Offset;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use weir_engine::{Bookmark, Courier, Delivery, Fault};
+use weir_engine::{Bookmark, Committer, Delivery, Fault};
 
 use super::client::{Inspector, positions};
 use super::options::SourceOptions;
@@ -35,7 +35,7 @@ impl GroupOffsets {
     }
 }
 
-impl Courier for GroupOffsets {
+impl Committer for GroupOffsets {
     fn name(&self) -> &str {
         &self.name
     }

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use chrono::Utc;
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, TimestampNanosecondArray};
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Fault, Screen};
+use weir_engine::{Fault, Validator};
 
 use super::loader::Loader;
 use super::options::SinkOptions;
 use super::rules::TopicRules;
 use crate::avro::AvroWriter;
 use crate::format::{Encoded, Format, cell_text, largest_possible_record};
-use crate::screening::refuse_nulls;
+use crate::validation::refuse_nulls;
 
 #[derive(Clone)]
 pub struct TopicSink {
@@ -84,7 +84,7 @@ impl TopicSink {
     }
 }
 
-impl Screen for TopicSink {
+impl Validator for TopicSink {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
         let mut refusals = self.refuse_keyless(rows);
         refusals.extend(self.refuse_untimely(rows));

@@ -3,9 +3,9 @@
 mod lookup;
 mod options;
 mod role;
-mod screen;
 mod server;
 mod sink;
+mod validator;
 
 pub use lookup::LookupOptions;
 pub use options::SinkOptions;

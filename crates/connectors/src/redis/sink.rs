@@ -27,7 +27,7 @@ pub(crate) fn connect_sink(options: &SinkOptions) -> Result<Output, Fault> {
         is_sharded: false,
         refusals: Vec::new(),
     };
-    Ok(Output { screen: Some(Box::new(options.clone())), sink: Some(Box::new(sink)) })
+    Ok(Output { validator: Some(Box::new(options.clone())), sink: Some(Box::new(sink)) })
 }
 
 struct RedisSink {

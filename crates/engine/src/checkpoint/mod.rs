@@ -16,7 +16,7 @@ pub(crate) use manifest::{Blob, Progress, WindowProgress};
 use manifest::{FORMAT, Manifest};
 
 use crate::error::Error;
-use crate::sink::{Parcel, Stamp};
+use crate::sink::{SinkBatch, Stamp};
 use crate::window::Chunk;
 
 const MANIFEST: &str = "manifest";
@@ -29,7 +29,7 @@ pub(crate) struct Snapshot {
     /// For each of `progress.windows`.
     pub chunks: Vec<Vec<Arc<Chunk>>>,
     /// The rows produced since the snapshot before.
-    pub parcels: Vec<Parcel>,
+    pub batches: Vec<SinkBatch>,
 }
 
 pub(crate) struct Checkpoints {
@@ -86,11 +86,11 @@ impl Checkpoints {
         })
     }
 
-    pub fn undelivered(&self) -> Result<Vec<Parcel>, Error> {
+    pub fn undelivered(&self) -> Result<Vec<SinkBatch>, Error> {
         self.latest
             .outbox
             .iter()
-            .map(|(table, blob)| Ok(Parcel { table: table.clone(), rows: self.read(blob)? }))
+            .map(|(table, blob)| Ok(SinkBatch { table: table.clone(), rows: self.read(blob)? }))
             .collect()
     }
 
@@ -104,11 +104,11 @@ impl Checkpoints {
         {
             chunk.saved.get_or_init(|| blob);
         }
-        let outbox = self.write("outbox", snapshot.parcels.iter().map(|parcel| &parcel.rows).collect())?;
+        let outbox = self.write("outbox", snapshot.batches.iter().map(|batch| &batch.rows).collect())?;
         if !outbox.is_empty() {
             self.latest.stamp = self.latest.stamp.next();
         }
-        self.latest.outbox = snapshot.parcels.iter().map(|parcel| parcel.table.clone()).zip(outbox).collect();
+        self.latest.outbox = snapshot.batches.iter().map(|batch| batch.table.clone()).zip(outbox).collect();
         let blobs =
             |chunks: &Vec<Arc<Chunk>>| chunks.iter().filter_map(|chunk| chunk.saved.get().cloned()).collect();
         self.latest.chunks = snapshot.chunks.iter().map(blobs).collect();
@@ -117,11 +117,11 @@ impl Checkpoints {
         self.publish()
     }
 
-    /// Puts `parcel` in the place of an outbox that has been delivered, under the next stamp.
-    pub fn replace_outbox(&mut self, parcel: &Parcel) -> Result<(), Error> {
+    /// Puts `batch` in the place of an outbox that has been delivered, under the next stamp.
+    pub fn replace_outbox(&mut self, batch: &SinkBatch) -> Result<(), Error> {
         self.latest.sequence += 1;
-        let blobs = self.write("outbox", vec![&parcel.rows])?;
-        self.latest.outbox = blobs.into_iter().map(|blob| (parcel.table.clone(), blob)).collect();
+        let blobs = self.write("outbox", vec![&batch.rows])?;
+        self.latest.outbox = blobs.into_iter().map(|blob| (batch.table.clone(), blob)).collect();
         self.latest.stamp = self.latest.stamp.next();
         self.publish()
     }

@@ -1,65 +1,65 @@
 //! The commit protocol: save the state with its results, deliver the results, forget them.
 //!
 //! The checkpoint on disk is the truth. Rows leave only from a saved checkpoint and under its
-//! stamp, so after a crash the same rows are offered under the same stamp, and couriers skip
-//! what has already arrived. The dead letters of rows that a courier left out take the results' place
+//! stamp, so after a crash the same rows are offered under the same stamp, and committers skip
+//! what has already arrived. The dead letters of rows that a committer left out take the results' place
 //! in the checkpoint, and are delivered in the same way.
 
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
 
-use super::retry::Patience;
+use super::retry::RetryPolicy;
 use crate::checkpoint::{Checkpoints, Snapshot};
 use crate::dead_letter::{self, DEAD_LETTERS, DeadLetter, LostResult};
 use crate::error::Error;
-use crate::sink::{Courier, Delivery, Parcel};
+use crate::sink::{Committer, Delivery, SinkBatch};
 
-pub(super) struct Committer {
+pub(super) struct Checkpointer {
     pub checkpoints: Checkpoints,
-    pub couriers: Vec<Box<dyn Courier>>,
-    pub patience: Patience,
+    pub committers: Vec<Box<dyn Committer>>,
+    pub retries: RetryPolicy,
 }
 
-impl Committer {
+impl Checkpointer {
     fn commit(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
         self.checkpoints.save(snapshot)?;
-        self.deliver(&snapshot.parcels)?;
-        let mut stats = self.patience.monitor.stats();
+        self.deliver(&snapshot.batches)?;
+        let mut stats = self.retries.monitor.stats();
         (stats.checkpoints, stats.checkpoint_at_ns) =
-            (stats.checkpoints + 1, Some(self.patience.wall.now_ns()));
+            (stats.checkpoints + 1, Some(self.retries.wall.now_ns()));
         Ok(())
     }
 
-    pub fn deliver(&mut self, parcels: &[Parcel]) -> Result<(), Error> {
+    pub fn deliver(&mut self, batches: &[SinkBatch]) -> Result<(), Error> {
         let delivery = Delivery {
             stamp: self.checkpoints.stamp(),
-            parcels,
+            batches,
             bookmarks: &self.checkpoints.progress().bookmarks,
         };
         let mut letters = Vec::new();
-        for courier in &mut self.couriers {
-            let name = courier.name().to_owned();
-            self.patience.retry(&name, || courier.deliver(&delivery))?;
-            let refusals = courier.take_refusals();
-            if let Some(parcel) = parcels.iter().find(|parcel| parcel.table == name && !refusals.is_empty()) {
-                letters.extend(set_aside(parcel, refusals, &self.patience));
+        for committer in &mut self.committers {
+            let name = committer.name().to_owned();
+            self.retries.retry(&name, || committer.deliver(&delivery))?;
+            let refusals = committer.take_refusals();
+            if let Some(batch) = batches.iter().find(|batch| batch.table == name && !refusals.is_empty()) {
+                letters.extend(set_aside(batch, refusals, &self.retries));
             }
         }
         if letters.is_empty() {
             return self.checkpoints.mark_delivered();
         }
-        let rows = dead_letter::to_batch(&self.patience.pipeline, &letters)?;
-        let parcel = Parcel { table: DEAD_LETTERS.to_owned(), rows };
-        self.checkpoints.replace_outbox(&parcel)?;
-        self.deliver(&[parcel])
+        let rows = dead_letter::to_batch(&self.retries.pipeline, &letters)?;
+        let batch = SinkBatch { table: DEAD_LETTERS.to_owned(), rows };
+        self.checkpoints.replace_outbox(&batch)?;
+        self.deliver(&[batch])
     }
 }
 
 /// Counts the refused rows as lost rather than written, and returns their letters.
-fn set_aside(parcel: &Parcel, refusals: Vec<(usize, String)>, patience: &Patience) -> Vec<DeadLetter> {
-    let (Parcel { table, rows }, count) = (parcel, refusals.len() as u64);
-    tracing::warn!(pipeline = patience.pipeline, sink = table, rows = count, "set rows aside");
-    let mut stats = patience.monitor.stats();
+fn set_aside(batch: &SinkBatch, refusals: Vec<(usize, String)>, retries: &RetryPolicy) -> Vec<DeadLetter> {
+    let (SinkBatch { table, rows }, count) = (batch, refusals.len() as u64);
+    tracing::warn!(pipeline = retries.pipeline, sink = table, rows = count, "set rows aside");
+    let mut stats = retries.monitor.stats();
     stats.lost_results += count;
     refusals.iter().for_each(|(_, reason)| stats.lost_reasons.add(reason, 1));
     stats.results.entry(table.clone()).and_modify(|written| *written = written.saturating_sub(count));
@@ -71,7 +71,7 @@ fn set_aside(parcel: &Parcel, refusals: Vec<(usize, String)>, patience: &Patienc
 
 /// Runs one commit at a time.
 pub(super) enum Commits {
-    Inline(Box<Committer>),
+    Inline(Box<Checkpointer>),
     Background(Background),
 }
 
@@ -83,12 +83,13 @@ pub(super) struct Background {
 }
 
 impl Commits {
-    pub fn start(mut committer: Committer, in_background: bool) -> Result<Self, Error> {
+    pub fn start(mut checkpointer: Checkpointer, in_background: bool) -> Result<Self, Error> {
         if !in_background {
-            return Ok(Self::Inline(Box::new(committer)));
+            return Ok(Self::Inline(Box::new(checkpointer)));
         }
         let ((snapshots, inbox), (outbox, results)) = (channel::<Snapshot>(), channel());
-        let work = move || inbox.iter().for_each(|snapshot| drop(outbox.send(committer.commit(&snapshot))));
+        let work =
+            move || inbox.iter().for_each(|snapshot| drop(outbox.send(checkpointer.commit(&snapshot))));
         let thread = std::thread::Builder::new().name("commit".to_owned()).spawn(work);
         let thread = thread.map_err(|error| Error::Threads(error.to_string()))?;
         Ok(Self::Background(Background {
@@ -120,7 +121,7 @@ impl Commits {
     /// Call only when ready.
     pub fn submit(&mut self, snapshot: Snapshot) -> Result<(), Error> {
         match self {
-            Self::Inline(committer) => committer.commit(&snapshot),
+            Self::Inline(checkpointer) => checkpointer.commit(&snapshot),
             Self::Background(background) => {
                 background.busy = true;
                 // If the thread is gone, `is_ready` reports it.

@@ -30,7 +30,7 @@ impl Running {
             .poll(&self.clock.paused(source), BATCHES_PER_THREAD * self.config.threads)?;
         let prepare = || self.admissions[source].decoder.prepare(&batches);
         if prepare().is_err() {
-            self.patience.retry("schema registry", prepare)?;
+            self.retries.retry("schema registry", prepare)?;
         }
         Ok(batches)
     }
@@ -41,7 +41,7 @@ impl Running {
         }
         let mut staged = Vec::new();
         for (batch, (admitted, routed, sighting)) in batches.iter().zip(self.route(source, batches)?) {
-            self.clock.observe((source, batch.partition), sighting, self.patience.wall.now_ns());
+            self.clock.observe((source, batch.partition), sighting, self.retries.wall.now_ns());
             staged.extend(self.account(source, batch, 0..batch.records.len(), &admitted, routed)?);
         }
         Ok(self.executor.stage(staged)?)
@@ -52,7 +52,7 @@ impl Running {
         source: usize,
         batches: &[RawBatch],
     ) -> Result<Vec<(Admitted, Routed, Sighting)>, Error> {
-        let wall_ns = self.patience.wall.now_ns();
+        let wall_ns = self.retries.wall.now_ns();
         let limit_ns = (self.config.arrival != Arrival::Complete).then_some(wall_ns);
         let (admission, delay_ns) = (&self.admissions[source], self.sources[source].delay_ns());
         let (program, shards) = (&self.executor.program, self.executor.shards());
@@ -77,7 +77,7 @@ impl Running {
 
     /// Lets the clock catch up before each row that is behind it, as if rows had come one by one.
     fn take_in_row_by_row(&mut self, source: usize, batch: &RawBatch) -> Result<(), Error> {
-        let (wall_ns, delay_ns) = (self.patience.wall.now_ns(), self.sources[source].delay_ns());
+        let (wall_ns, delay_ns) = (self.retries.wall.now_ns(), self.sources[source].delay_ns());
         let admitted = self.admissions[source].admit(batch, Some(wall_ns))?;
         let records = admitted.rows.tags.values();
         let (mut first_row, mut first_record) = (0, 0);
@@ -139,7 +139,7 @@ impl Running {
             reasons.add(&late_reason(first), late);
         }
         {
-            let mut stats = self.patience.monitor.stats();
+            let mut stats = self.retries.monitor.stats();
             let accepted = read - late - rejections - tombstones;
             *stats.records.entry(table.clone()).or_default() +=
                 Counts { read, accepted, late, rejected: rejections, tombstones };

@@ -15,7 +15,7 @@ use weir_plan::Pipeline;
 
 use commit::Commits;
 use outlets::Outlets;
-pub(crate) use retry::Patience;
+pub(crate) use retry::RetryPolicy;
 pub use wiring::{Arrival, Config, Ending, Input, LookupInput, Output, Recovery, Wiring};
 
 use crate::checkpoint::{Progress, Snapshot};
@@ -43,7 +43,7 @@ pub struct Job {
 
 struct Running {
     config: Config,
-    patience: Patience,
+    retries: RetryPolicy,
     sources: Vec<Reader>,
     admissions: Vec<Admission>,
     is_reading: bool,
@@ -92,7 +92,8 @@ impl Job {
 
     fn run_in_pool(self) -> Result<Ending, Error> {
         let Self { pipeline, config, wiring } = self;
-        let patience = Patience { pipeline: config.name.clone(), wall: wiring.wall, monitor: wiring.monitor };
+        let retries =
+            RetryPolicy { pipeline: config.name.clone(), wall: wiring.wall, monitor: wiring.monitor };
         let (mut sources, mut admissions) = (Vec::new(), Vec::new());
         for (planned, input) in pipeline.sources.iter().zip(wiring.inputs) {
             let is_windowed = pipeline.windows().any(|(window, _)| pipeline.feeds(planned.node, window));
@@ -101,7 +102,7 @@ impl Job {
             let event_time =
                 planned.table.event_time.filter(|_| is_windowed && config.arrival != Arrival::Complete);
             let rules = event_time.map(|time| Rules { delay_ns: time.delay_ns, idle_ns });
-            patience.monitor.stats().records.entry(planned.table.name.clone()).or_default();
+            retries.monitor.stats().records.entry(planned.table.name.clone()).or_default();
             sources.push(Reader {
                 table: planned.table.name.clone(),
                 source: input.source,
@@ -112,12 +113,12 @@ impl Job {
         }
         let lookups = pipeline.lookups.iter().zip(wiring.lookups);
         let lookups =
-            lookups.map(|(table, input)| LookupTable::new(table, input, patience.clone()).map(Arc::new));
+            lookups.map(|(table, input)| LookupTable::new(table, input, retries.clone()).map(Arc::new));
         let lookups = lookups.collect::<Result<_, _>>()?;
         let mut running = Running {
-            outlets: Outlets::new(&pipeline, wiring.outputs, wiring.dead_letters, patience.clone()),
+            outlets: Outlets::new(&pipeline, wiring.outputs, wiring.dead_letters, retries.clone()),
             executor: Executor::new(Program::new(pipeline, lookups)?, config.threads),
-            saved_at_ns: patience.wall.now_ns(),
+            saved_at_ns: retries.wall.now_ns(),
             probed_at_ns: 0,
             saved: Progress::default(),
             clock: Clock::default(),
@@ -125,11 +126,11 @@ impl Job {
             spill: (config.arrival == Arrival::Complete && wiring.disk.is_none()).then(Spill::default),
             commits: None,
             config,
-            patience,
+            retries,
             sources,
             admissions,
         };
-        let unfit = wiring.disk.map_or(Ok(Vec::new()), |disk| running.recover(disk, wiring.couriers));
+        let unfit = wiring.disk.map_or(Ok(Vec::new()), |disk| running.recover(disk, wiring.committers));
         match unfit.and_then(|unfit| running.run(&unfit)) {
             Err(Error::Interrupted(waiting_for)) => {
                 tracing::warn!(
@@ -141,7 +142,7 @@ impl Job {
             }
             Err(error) => {
                 // A commit that is waiting for a service must not keep a failed job alive.
-                running.patience.monitor.stop();
+                running.retries.monitor.stop();
                 Err(error)
             }
             ending => ending,
@@ -162,8 +163,8 @@ impl Running {
             // Pins the first offsets, so that a crash cannot move what "latest" means.
             self.checkpoint(true)?;
         }
-        self.patience.monitor.stats().phase = Phase::Running;
-        while self.clock.now_ns() != END && !self.patience.monitor.is_stopping() {
+        self.retries.monitor.stats().phase = Phase::Running;
+        while self.clock.now_ns() != END && !self.retries.monitor.is_stopping() {
             self.step()?;
         }
         self.close_spilled_windows()?;
@@ -214,7 +215,7 @@ impl Running {
         if !has_read {
             let until_checkpoint =
                 self.until_checkpoint().filter(|left| !left.is_zero()).unwrap_or(IDLE_PAUSE);
-            self.patience.wall.pause(IDLE_PAUSE.min(self.until_probe()).min(until_checkpoint));
+            self.retries.wall.pause(IDLE_PAUSE.min(self.until_probe()).min(until_checkpoint));
         }
         Ok(())
     }
@@ -237,7 +238,7 @@ impl Running {
     fn close_spilled_windows(&mut self) -> Result<(), Error> {
         let Some(mut spill) = self.spill.take() else { return Ok(()) };
         let budget_bytes = self.config.memory_limit_bytes / SPILL_SHARE / 2;
-        while !self.patience.monitor.is_stopping()
+        while !self.retries.monitor.is_stopping()
             && let Some(complete_ns) = spill.read_back(&mut self.executor, budget_bytes)?
         {
             self.check_memory()?;
@@ -254,7 +255,7 @@ impl Running {
     }
 
     fn close_up_to(&mut self, last_closable: Vec<i64>) -> Result<(), Error> {
-        while self.executor.is_behind(&last_closable) && !self.patience.monitor.is_stopping() {
+        while self.executor.is_behind(&last_closable) && !self.retries.monitor.is_stopping() {
             let mut lost = Vec::new();
             let outputs = self.executor.close_some(&last_closable, &mut lost)?;
             self.check_lookups()?;
@@ -265,7 +266,7 @@ impl Running {
     }
 
     fn until_checkpoint(&self) -> Option<Duration> {
-        let age = Duration::from_nanos(self.patience.wall.now_ns().abs_diff(self.saved_at_ns));
+        let age = Duration::from_nanos(self.retries.wall.now_ns().abs_diff(self.saved_at_ns));
         self.commits.as_ref().map(|_| self.config.checkpoint_interval.saturating_sub(age))
     }
 
@@ -277,16 +278,16 @@ impl Running {
         if !is_ready || !is_due {
             return Ok(());
         }
-        self.saved_at_ns = self.patience.wall.now_ns();
+        self.saved_at_ns = self.retries.wall.now_ns();
         let progress = self.progress();
-        if progress == self.saved && !self.outlets.has_parcels() {
-            self.patience.monitor.stats().checkpoint_at_ns = Some(self.saved_at_ns);
+        if progress == self.saved && !self.outlets.has_batches() {
+            self.retries.monitor.stats().checkpoint_at_ns = Some(self.saved_at_ns);
             return Ok(());
         }
         self.executor.seal(|_| true)?;
         let chunks = (0..progress.windows.len()).map(|window| self.executor.chunks(window)).collect();
         self.saved = progress.clone();
-        let snapshot = Snapshot { progress, chunks, parcels: self.outlets.take_parcels()? };
+        let snapshot = Snapshot { progress, chunks, batches: self.outlets.take_batches()? };
         self.commits.as_mut().map_or(Ok(()), |commits| commits.submit(snapshot))
     }
 

@@ -7,19 +7,19 @@ use datafusion::arrow::compute::{SortColumn, concat_batches, filter_record_batch
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_plan::{Pipeline, Table};
 
-use super::retry::Patience;
+use super::retry::RetryPolicy;
 use super::wiring::Output;
 use crate::dead_letter::{self, DEAD_LETTERS, DeadLetter, LostResult};
 use crate::error::Error;
 use crate::executor::Outputs;
 use crate::reasons::Reasons;
 use crate::rows::{Failure, Rows, bytes_of};
-use crate::sink::Parcel;
+use crate::sink::SinkBatch;
 
 pub(super) struct Outlets {
     /// The pipeline's sinks in order, then the dead letters.
     outlets: Vec<Outlet>,
-    patience: Patience,
+    retries: RetryPolicy,
     pub outbox_bytes: usize,
 }
 
@@ -30,15 +30,20 @@ struct Outlet {
 }
 
 impl Outlets {
-    pub fn new(pipeline: &Pipeline, outputs: Vec<Output>, dead_letters: Output, patience: Patience) -> Self {
+    pub fn new(
+        pipeline: &Pipeline,
+        outputs: Vec<Output>,
+        dead_letters: Output,
+        retries: RetryPolicy,
+    ) -> Self {
         let tables = pipeline.sinks.iter().map(|sink| sink.table.name.clone());
-        patience.monitor.stats().results.extend(tables.clone().map(|table| (table, 0)));
+        retries.monitor.stats().results.extend(tables.clone().map(|table| (table, 0)));
         let outputs = tables.zip(outputs).chain([(DEAD_LETTERS.to_owned(), dead_letters)]);
         let outlets = outputs.map(|(table, output)| Outlet { table, output, outbox: Vec::new() }).collect();
-        Self { outlets, patience, outbox_bytes: 0 }
+        Self { outlets, retries, outbox_bytes: 0 }
     }
 
-    pub fn is_delivered_by_courier(&self, table: &str) -> bool {
+    pub fn is_delivered_by_committer(&self, table: &str) -> bool {
         self.outlets.iter().any(|outlet| outlet.table == table && outlet.output.sink.is_none())
     }
 
@@ -64,19 +69,19 @@ impl Outlets {
             };
             if !rows.is_empty() {
                 let rows = RecordBatch::try_new(sink.table.schema(), rows.batch.columns().to_vec())?;
-                let rows = self.screen(index, &sink.table, rows, &mut lost)?;
+                let rows = self.validator(index, &sink.table, rows, &mut lost)?;
                 self.send(index, rows.clone())?;
                 let refusals =
                     self.outlets[index].output.sink.iter_mut().flat_map(|sink| sink.take_refusals());
                 let stored = set_aside(&sink.table, rows, refusals.collect(), &mut lost)?;
-                *self.patience.monitor.stats().results.entry(sink.table.name.clone()).or_default() +=
+                *self.retries.monitor.stats().results.entry(sink.table.name.clone()).or_default() +=
                     stored.num_rows() as u64;
             }
         }
         let mut reasons = Reasons::default();
         lost.iter().for_each(|result| reasons.add(&result.reason, 1));
         {
-            let mut stats = self.patience.monitor.stats();
+            let mut stats = self.retries.monitor.stats();
             stats.lost_results += lost.len() as u64;
             stats.lost_reasons.merge(reasons);
         }
@@ -87,20 +92,20 @@ impl Outlets {
         if letters.is_empty() {
             return Ok(());
         }
-        self.send(self.outlets.len() - 1, dead_letter::to_batch(&self.patience.pipeline, letters)?)
+        self.send(self.outlets.len() - 1, dead_letter::to_batch(&self.retries.pipeline, letters)?)
     }
 
-    pub fn has_parcels(&self) -> bool {
+    pub fn has_batches(&self) -> bool {
         self.outlets.iter().any(|outlet| !outlet.outbox.is_empty())
     }
 
-    pub fn take_parcels(&mut self) -> Result<Vec<Parcel>, Error> {
+    pub fn take_batches(&mut self) -> Result<Vec<SinkBatch>, Error> {
         self.outbox_bytes = 0;
         let filled = self.outlets.iter_mut().filter(|outlet| !outlet.outbox.is_empty());
         filled
             .map(|outlet| {
                 let batches = std::mem::take(&mut outlet.outbox);
-                Ok(Parcel {
+                Ok(SinkBatch {
                     table: outlet.table.clone(),
                     rows: concat_batches(batches[0].schema_ref(), &batches)?,
                 })
@@ -108,7 +113,7 @@ impl Outlets {
             .collect()
     }
 
-    fn screen(
+    fn validator(
         &self,
         index: usize,
         table: &Table,
@@ -126,7 +131,9 @@ impl Outlets {
             refusals
                 .extend(nulls.map(|row| (row, format!("`{}` is NOT NULL but has no value", column.name))));
         }
-        refusals.extend(self.outlets[index].output.screen.iter().flat_map(|screen| screen.refusals(&rows)));
+        refusals.extend(
+            self.outlets[index].output.validator.iter().flat_map(|validator| validator.refusals(&rows)),
+        );
         set_aside(table, rows, refusals, lost)
     }
 
@@ -134,7 +141,7 @@ impl Outlets {
         let Outlet { table, output, outbox } = &mut self.outlets[index];
         match &mut output.sink {
             _ if rows.num_rows() == 0 => {}
-            Some(sink) => self.patience.retry(table, || sink.write(&rows))?,
+            Some(sink) => self.retries.retry(table, || sink.write(&rows))?,
             None => {
                 self.outbox_bytes += bytes_of(&rows);
                 outbox.push(rows);

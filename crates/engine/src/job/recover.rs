@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use weir_plan::{Window, plain_message};
 
-use super::commit::{Commits, Committer};
+use super::commit::{Checkpointer, Commits};
 use super::{Arrival, IDLE_PAUSE, Recovery, Running};
 use crate::checkpoint::{Checkpoints, Disk, Progress, WindowProgress};
 use crate::clock::{Clock, END};
 use crate::error::Error;
-use crate::sink::Courier;
+use crate::sink::Committer;
 use crate::source::Span;
 use crate::stats::Phase;
 use crate::window::Chunk;
@@ -23,12 +23,12 @@ impl Running {
     pub(super) fn recover(
         &mut self,
         disk: Box<dyn Disk>,
-        couriers: Vec<Box<dyn Courier>>,
+        committers: Vec<Box<dyn Committer>>,
     ) -> Result<Vec<usize>, Error> {
         let checkpoints = Checkpoints::open(disk, self.config.recovery == Recovery::StartOver)?;
-        let parcels = checkpoints.undelivered()?;
+        let batches = checkpoints.undelivered()?;
         if let Some(orphan) =
-            parcels.iter().find(|parcel| !self.outlets.is_delivered_by_courier(&parcel.table))
+            batches.iter().find(|batch| !self.outlets.is_delivered_by_committer(&batch.table))
         {
             return Err(Error::OrphanedRows { table: orphan.table.clone() });
         }
@@ -48,9 +48,9 @@ impl Running {
                 unfit.iter().map(|&window| format!("`{}`", self.view_of(window))).collect();
             return Err(Error::StateDoesNotFit { views: Vec::from_iter(views).join(", ") });
         }
-        let mut committer = Committer { checkpoints, couriers, patience: self.patience.clone() };
-        committer.deliver(&parcels)?;
-        self.commits = Some(Commits::start(committer, self.config.checkpoint_in_background)?);
+        let mut checkpointer = Checkpointer { checkpoints, committers, retries: self.retries.clone() };
+        checkpointer.deliver(&batches)?;
+        self.commits = Some(Commits::start(checkpointer, self.config.checkpoint_in_background)?);
         Ok(unfit)
     }
 
@@ -93,7 +93,7 @@ impl Running {
 
     /// Feeds `windows` the records before the bookmarks again. Nothing is counted or written.
     pub(super) fn rebuild(&mut self, windows: &[usize]) -> Result<(), Error> {
-        self.patience.monitor.stats().phase = Phase::Rebuilding;
+        self.retries.monitor.stats().phase = Phase::Rebuilding;
         for source in 0..self.sources.len() {
             let program = &self.executor.program;
             let fed = windows.iter().map(|&window| &program.windows[window]);
@@ -110,12 +110,12 @@ impl Running {
             tracing::info!(pipeline = self.config.name, topic = bookmark.topic, "rebuilding window state");
             self.sources[source].source.start(Some(bookmark), Span::Replay { since_ns: since_ns.max(0) })?;
             while !self.sources[source].source.open_partitions().is_empty() {
-                if self.patience.monitor.is_stopping() {
+                if self.retries.monitor.is_stopping() {
                     return Err(Error::Interrupted("the rebuild".to_owned()));
                 }
                 let batches = self.poll(source)?;
                 if batches.is_empty() {
-                    self.patience.wall.pause(IDLE_PAUSE);
+                    self.retries.wall.pause(IDLE_PAUSE);
                     self.probe()?;
                 }
                 let staged =

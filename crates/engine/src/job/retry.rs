@@ -12,13 +12,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 const RETRIES_PER_WARNING: u64 = 15;
 
 #[derive(Clone)]
-pub(crate) struct Patience {
+pub(crate) struct RetryPolicy {
     pub pipeline: String,
     pub wall: Arc<dyn Wall>,
     pub monitor: Arc<Monitor>,
 }
 
-impl Patience {
+impl RetryPolicy {
     /// Tries until it works, fails for good, or the job is asked to stop.
     pub fn retry(&self, service: &str, mut attempt: impl FnMut() -> Result<(), Fault>) -> Result<(), Error> {
         let mut pause = FIRST_PAUSE;

@@ -13,7 +13,7 @@ const URGENT_PROBE_INTERVAL: Duration = Duration::from_millis(20);
 
 impl Running {
     pub(super) fn follow_partitions(&mut self) {
-        let wall_ns = self.patience.wall.now_ns();
+        let wall_ns = self.retries.wall.now_ns();
         for (source, reader) in self.sources.iter().enumerate() {
             if let Some(rules) = reader.rules {
                 self.clock.follow(source, &reader.source.open_partitions(), rules, wall_ns);
@@ -23,7 +23,7 @@ impl Running {
 
     /// How long until the next probe is due.
     pub(super) fn until_probe(&self) -> Duration {
-        let wall_ns = self.patience.wall.now_ns();
+        let wall_ns = self.retries.wall.now_ns();
         let is_urgent = self.clock.is_held_by_silence(wall_ns);
         let interval = if is_urgent { URGENT_PROBE_INTERVAL } else { PROBE_INTERVAL };
         interval.saturating_sub(Duration::from_nanos(wall_ns.abs_diff(self.probed_at_ns)))
@@ -31,13 +31,13 @@ impl Running {
 
     /// Asks each source where its partitions end, and lets the clock pass the idle ones.
     pub(super) fn probe(&mut self) -> Result<(), Error> {
-        let asked_at_ns = self.patience.wall.now_ns();
+        let asked_at_ns = self.retries.wall.now_ns();
         let mut read_to_end = BTreeSet::new();
         for (source, reader) in self.sources.iter_mut().enumerate() {
             match reader.source.probe() {
                 Ok(ends) => {
-                    self.patience.note_up(&reader.table);
-                    let mut stats = self.patience.monitor.stats();
+                    self.retries.note_up(&reader.table);
+                    let mut stats = self.retries.monitor.stats();
                     for end in ends {
                         stats.partitions.entry((reader.table.clone(), end.partition)).or_default().lag =
                             Some(end.lag);
@@ -45,13 +45,13 @@ impl Running {
                     }
                 }
                 Err(Fault::Transient(cause)) => {
-                    self.patience.note_down(&reader.table, cause);
-                    self.clock.doubt(self.patience.wall.now_ns());
+                    self.retries.note_down(&reader.table, cause);
+                    self.clock.doubt(self.retries.wall.now_ns());
                 }
                 Err(permanent) => return Err(permanent.into()),
             }
         }
-        self.probed_at_ns = self.patience.wall.now_ns();
+        self.probed_at_ns = self.retries.wall.now_ns();
         if self.is_reading {
             self.follow_partitions();
             self.clock.skip_idle(|partition| read_to_end.contains(&partition), asked_at_ns);
@@ -63,7 +63,7 @@ impl Running {
     fn publish_clock(&self) {
         let known = |time_ns: i64| (time_ns > 0 && time_ns != END).then_some(time_ns);
         let holder = self.clock.holder().map(|(id, _)| *id);
-        let mut stats = self.patience.monitor.stats();
+        let mut stats = self.retries.monitor.stats();
         stats.clock_ns = known(self.clock.now_ns());
         for (&id, partition) in self.clock.partitions() {
             let stats = stats.partitions.entry((self.sources[id.0].table.clone(), id.1)).or_default();
@@ -74,7 +74,7 @@ impl Running {
 
     pub(super) fn check_memory(&self) -> Result<(), Error> {
         let used = self.executor.total_bytes();
-        self.patience.monitor.stats().state_bytes = used;
+        self.retries.monitor.stats().state_bytes = used;
         let windows = 0..self.executor.program.windows.len();
         match windows
             .filter(|_| used > self.config.memory_limit_bytes)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::checkpoint::Disk;
-use crate::sink::{Courier, Screen, Sink};
+use crate::sink::{Committer, Sink, Validator};
 use crate::source::{Decoder, Lookup, Source};
 use crate::stats::Monitor;
 use crate::wall::Wall;
@@ -54,7 +54,7 @@ pub struct Wiring {
     pub outputs: Vec<Output>,
     pub dead_letters: Output,
     /// In the order in which they deliver.
-    pub couriers: Vec<Box<dyn Courier>>,
+    pub committers: Vec<Box<dyn Committer>>,
     /// None to run without checkpoints, in which case every output needs a sink.
     pub disk: Option<Box<dyn Disk>>,
     pub wall: Arc<dyn Wall>,
@@ -75,8 +75,8 @@ pub struct LookupInput {
 
 #[derive(Default)]
 pub struct Output {
-    pub screen: Option<Box<dyn Screen>>,
-    /// None if the rows go into the next checkpoint, for a courier to deliver.
+    pub validator: Option<Box<dyn Validator>>,
+    /// None if the rows go into the next checkpoint, for a committer to deliver.
     pub sink: Option<Box<dyn Sink>>,
 }
 

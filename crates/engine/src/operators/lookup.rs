@@ -12,7 +12,7 @@ use weir_plan::Table;
 use crate::error::Error;
 use crate::executor::Admission;
 use crate::groups::Groups;
-use crate::job::{LookupInput, Patience};
+use crate::job::{LookupInput, RetryPolicy};
 use crate::rows::Rows;
 use crate::source::{Lookup, Origin, RawBatch};
 
@@ -20,7 +20,7 @@ pub(crate) struct LookupTable {
     name: Arc<str>,
     service: Box<dyn Lookup>,
     admission: Admission,
-    patience: Patience,
+    retries: RetryPolicy,
     /// A failure of the service is no fault of the rows, so the job must stop, not reject them.
     outage: Mutex<Option<Error>>,
 }
@@ -32,13 +32,13 @@ pub(crate) struct LookupJoin {
 }
 
 impl LookupTable {
-    pub fn new(table: &Table, input: LookupInput, patience: Patience) -> Result<Self> {
+    pub fn new(table: &Table, input: LookupInput, retries: RetryPolicy) -> Result<Self> {
         let admission = Admission::new(table, input.decoder)?;
         Ok(Self {
             name: table.name.as_str().into(),
             service: input.lookup,
             admission,
-            patience,
+            retries,
             outage: Mutex::default(),
         })
     }
@@ -54,7 +54,7 @@ impl LookupTable {
         let mut outage = self.outage.lock().unwrap_or_else(PoisonError::into_inner);
         if outage.is_none() {
             *outage = self
-                .patience
+                .retries
                 .retry(&self.name, || self.service.fetch(keys).map(|fetched| values = fetched))
                 .err();
         }

@@ -1,4 +1,4 @@
-//! What the screens of several sinks share.
+//! What the validators of several sinks share.
 
 use datafusion::arrow::array::Array;
 use datafusion::arrow::record_batch::RecordBatch;

@@ -1,17 +1,17 @@
 //! The rows that a Redis sink cannot store as they are.
 
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::Screen;
+use weir_engine::Validator;
 use weir_plan::meaning::Digits;
 
 use super::options::{SinkOptions, Target};
 use crate::format::{Format, cell_text};
-use crate::screening::refuse_nulls;
+use crate::validation::refuse_nulls;
 
 /// A double holds every number of this many digits.
 const SAFE_DIGITS: usize = 15;
 
-impl Screen for SinkOptions {
+impl Validator for SinkOptions {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
         let mut needed = self.key_columns();
         needed.extend(self.expiry_column);

@@ -14,7 +14,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::Producer;
 use weir_engine::{
-    Courier, DEAD_LETTERS, DeadLetter, Delivery, Fault, LostResult, Screen, Stamp, dead_letter_rows,
+    Committer, DEAD_LETTERS, DeadLetter, Delivery, Fault, LostResult, Stamp, Validator, dead_letter_rows,
 };
 
 use super::admin::{commit_topic, create_missing_topics, require_topic, topic_rules};
@@ -27,9 +27,9 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MARKER_FORMAT: &str = "weir1";
 
 pub(crate) struct Sinks {
-    pub couriers: Vec<Box<dyn Courier>>,
+    pub committers: Vec<Box<dyn Committer>>,
     /// By sink table.
-    pub screens: BTreeMap<String, Box<dyn Screen>>,
+    pub validators: BTreeMap<String, Box<dyn Validator>>,
 }
 
 /// Checks that the sink's topic exists and can take its rows. Changes nothing.
@@ -44,7 +44,7 @@ pub(crate) fn connect_sinks(
     client_id: &str,
     topic_prefix: &str,
 ) -> Result<Sinks, Fault> {
-    let mut connected = Sinks { couriers: Vec::new(), screens: BTreeMap::new() };
+    let mut connected = Sinks { committers: Vec::new(), validators: BTreeMap::new() };
     while let Some(cluster) = sinks.first().map(|sink| sink.cluster.clone()) {
         let sinks: Vec<SinkOptions> = sinks.extract_if(.., |sink| sink.cluster == cluster).collect();
         let inspector = Inspector::new(&cluster, &[])?;
@@ -58,10 +58,10 @@ pub(crate) fn connect_sinks(
             .map(|(options, &rules)| TopicSink::new(options, rules))
             .collect::<Result<_, _>>()?;
         for sink in &sinks {
-            connected.screens.insert(sink.options.table.clone(), Box::new(sink.clone()));
+            connected.validators.insert(sink.options.table.clone(), Box::new(sink.clone()));
         }
         // Two sets of options may reach the same cluster, and must not fence each other.
-        let id = match connected.couriers.len() {
+        let id = match connected.committers.len() {
             0 => client_id.to_owned(),
             earlier => format!("{client_id}-{earlier}"),
         };
@@ -72,7 +72,7 @@ pub(crate) fn connect_sinks(
             ("message.max.bytes", largest.clamp(1_000_000, 1_000_000_000)),
         ];
         let settings = settings.map(|(name, bytes)| (name, bytes.to_string()));
-        connected.couriers.push(Box::new(KafkaCourier {
+        connected.committers.push(Box::new(KafkaCommitter {
             pipeline: pipeline.to_owned(),
             cluster,
             id,
@@ -85,7 +85,7 @@ pub(crate) fn connect_sinks(
     Ok(connected)
 }
 
-struct KafkaCourier {
+struct KafkaCommitter {
     pipeline: String,
     cluster: Cluster,
     /// The transactional id.
@@ -101,11 +101,11 @@ struct Session {
     loader: Loader,
     markers: Inspector,
     marker: Option<String>,
-    /// Its first rows may have been screened long ago, under other settings of their topics.
+    /// Its first rows may have been validated long ago, under other settings of their topics.
     is_new: bool,
 }
 
-impl Courier for KafkaCourier {
+impl Committer for KafkaCommitter {
     fn name(&self) -> &str {
         "kafka"
     }
@@ -122,7 +122,7 @@ impl Courier for KafkaCourier {
     }
 }
 
-impl KafkaCourier {
+impl KafkaCommitter {
     fn open(&self, stamp: &Stamp) -> Result<Session, Fault> {
         let group = format!("{}-commits", self.id);
         let markers = |isolation| {
@@ -186,7 +186,7 @@ impl KafkaCourier {
     }
 
     /// Sends the rows that the topic takes as it is set now, and a dead letter for each other one.
-    fn send_screened(&self, loader: &Loader, sink: &TopicSink, rows: &RecordBatch) -> Result<(), Fault> {
+    fn send_validated(&self, loader: &Loader, sink: &TopicSink, rows: &RecordBatch) -> Result<(), Fault> {
         let table = &sink.options.table;
         let Some(dead_letters) = self.sink(DEAD_LETTERS).filter(|_| table != DEAD_LETTERS) else {
             return sink.send(loader, rows);
@@ -221,10 +221,10 @@ impl KafkaCourier {
         let Session { loader, markers, .. } = session;
         let producer = &loader.producer;
         producer.begin_transaction().map_err(|error| loader.fault("begin a transaction", &error))?;
-        for parcel in delivery.parcels {
-            match self.sink(&parcel.table) {
-                Some(sink) if session.is_new => self.send_screened(loader, sink, &parcel.rows)?,
-                Some(sink) => sink.send(loader, &parcel.rows)?,
+        for batch in delivery.batches {
+            match self.sink(&batch.table) {
+                Some(sink) if session.is_new => self.send_validated(loader, sink, &batch.rows)?,
+                Some(sink) => sink.send(loader, &batch.rows)?,
                 None => {}
             }
         }
