@@ -127,7 +127,7 @@ pub fn available(sql: &str, own: &[UdfFile]) -> Result<Vec<Udf>> {
 
 pub fn functions(udfs: &[Udf]) -> Functions {
     let mut functions = Functions::default();
-    udfs.iter().for_each(|udf| udf.function.register(&mut functions));
+    udfs.iter().for_each(|udf| weir_udf::register(&udf.function, &mut functions));
     functions
 }
 

@@ -8,7 +8,6 @@ use weir_connectors::{clickhouse, redis};
 use weir_plan::Settings;
 
 use crate::error::StartError;
-use crate::guard::Role;
 
 /// Sums of two such amounts are exact in Lua's doubles.
 pub const MAX_AMOUNT: u64 = 1_000_000_000_000_000;
@@ -18,6 +17,14 @@ const POLICY_NAMES: [&str; 4] =
     ["frequency_window_seconds", "max_claims_per_tag", "daily_window_seconds", "daily_cap"];
 
 type Result<T> = std::result::Result<T, StartError>;
+
+/// What a token allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Read,
+    Check,
+    Review,
+}
 
 /// Not `Debug`: it holds secrets.
 pub struct Config {

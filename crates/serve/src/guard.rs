@@ -1,28 +1,15 @@
 //! Who may ask what: Host, Origin and tokens.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
-use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
 
-use crate::App;
-use crate::config::Config;
+use crate::config::{Config, Role};
 use crate::error::{Refusal, Result, StartError};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Read,
-    Check,
-    Review,
-}
 
 pub struct Guard {
     tokens: Vec<(Role, String)>,
@@ -41,7 +28,7 @@ impl Guard {
     }
 
     /// Stops a page of another site, even one whose name has been pointed at this machine.
-    fn check_site(&self, headers: &HeaderMap) -> Result<()> {
+    pub fn check_site(&self, headers: &HeaderMap) -> Result<()> {
         let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         if let Some(hosts) = &self.hosts {
             let authority: Option<Authority> = host.parse().ok();
@@ -66,7 +53,7 @@ impl Guard {
         Ok(())
     }
 
-    fn require(&self, headers: &HeaderMap, roles: &[Role], needed: &str) -> Result<()> {
+    pub fn require(&self, headers: &HeaderMap, roles: &[Role], needed: &str) -> Result<()> {
         if self.tokens.is_empty() {
             return Ok(());
         }
@@ -91,35 +78,3 @@ fn offered_token(headers: &HeaderMap) -> Option<Vec<u8>> {
     let mut protocols = headers.get(header::SEC_WEBSOCKET_PROTOCOL)?.to_str().ok()?.split(',');
     BASE64_URL_SAFE_NO_PAD.decode(protocols.find_map(|name| name.trim().strip_prefix("bearer."))?).ok()
 }
-
-/// Runs around every request.
-pub async fn protect(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
-    let mut response = match app.guard.check_site(request.headers()) {
-        Ok(()) => next.run(request).await,
-        Err(refusal) => refusal.into_response(),
-    };
-    let headers = response.headers_mut();
-    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
-    response
-}
-
-/// A handler reaches the app only through one of these, so it cannot forget to say who may call it.
-macro_rules! permission {
-    ($name:ident, $roles:expr, $needed:literal) => {
-        pub struct $name(pub Arc<App>);
-
-        impl FromRequestParts<Arc<App>> for $name {
-            type Rejection = Refusal;
-
-            async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
-                app.guard.require(&parts.headers, &$roles, $needed).map(|()| Self(Arc::clone(app)))
-            }
-        }
-    };
-}
-
-permission!(MayRead, [Role::Read, Role::Review], "the read or the review token");
-permission!(MayCheck, [Role::Check], "the check token");
-permission!(MayReview, [Role::Review], "the review token");
-permission!(MayLookUp, [Role::Read, Role::Check, Role::Review], "a token");

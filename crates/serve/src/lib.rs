@@ -1,123 +1,22 @@
 //! Weir's read side: API, WebSocket, console and cache warmer. It keeps no state of its own.
 
 mod api;
+mod app;
 mod config;
 mod console;
 mod error;
 mod guard;
 mod http;
 mod listener;
+mod permission;
 mod push;
+mod server;
 mod store;
 mod time;
 mod warmer;
 
-use std::net::{SocketAddr, TcpListener};
-use std::sync::Arc;
-
-use tokio::sync::{Semaphore, watch};
-use weir_engine::Monitor;
-
+pub use app::NetworkRule;
 pub use config::Config;
 pub use error::StartError;
+pub use server::{Backend, Server};
 pub use store::{Memory, Row};
-
-use guard::Guard;
-use push::Hub;
-use store::{Redis, Store};
-
-const MAX_QUERIES: usize = 32;
-const MAX_EXPORTS: usize = 4;
-
-/// Gives the network of an address as the pipelines see it, or None if it is no address.
-pub type NetworkRule = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
-
-/// Where the results come from.
-pub enum Backend {
-    /// Redis, ClickHouse and the processes in `pipeline_urls`.
-    Services,
-    /// Pipelines that run in this process.
-    InProcess { results: Arc<Memory>, pipelines: Vec<(String, Arc<Monitor>)> },
-}
-
-/// What every request can reach.
-struct App {
-    config: Config,
-    guard: Guard,
-    network_of: NetworkRule,
-    store: Arc<Store>,
-    local_pipelines: Option<Vec<(String, Arc<Monitor>)>>,
-    hub: Arc<Hub>,
-    queries: Semaphore,
-    exports: Arc<Semaphore>,
-    websockets: Arc<Semaphore>,
-}
-
-pub struct Server {
-    app: Arc<App>,
-    listener: TcpListener,
-    stopping: watch::Sender<bool>,
-}
-
-impl Server {
-    /// Touches no service: one that is down fails the requests that need it, and no others.
-    pub fn bind(
-        address: SocketAddr,
-        config: Config,
-        network_of: NetworkRule,
-        backend: Backend,
-    ) -> Result<Self, StartError> {
-        let guard = Guard::new(&config, address)?;
-        let listener = TcpListener::bind(address).map_err(|cause| StartError::Listen { address, cause })?;
-        listener.set_nonblocking(true)?;
-        let (store, local_pipelines) = match backend {
-            Backend::Services => (Store::on_services(&config), None),
-            Backend::InProcess { results, pipelines } => (Store::Memory(results), Some(pipelines)),
-        };
-        let store = Arc::new(store);
-        let app = App {
-            hub: Hub::new(Arc::clone(&store)),
-            queries: Semaphore::new(MAX_QUERIES),
-            exports: Arc::new(Semaphore::new(MAX_EXPORTS)),
-            websockets: Arc::new(Semaphore::new(config.max_websockets)),
-            config,
-            guard,
-            network_of,
-            store,
-            local_pipelines,
-        };
-        Ok(Self { app: Arc::new(app), listener, stopping: watch::Sender::new(false) })
-    }
-
-    pub fn address(&self) -> std::io::Result<SocketAddr> {
-        self.listener.local_addr()
-    }
-
-    /// Calling the result makes `run` finish the requests under way and return.
-    pub fn stopper(&self) -> impl Fn() + Send + use<> {
-        let stopping = self.stopping.clone();
-        move || stopping.send_modify(|is_stopping| *is_stopping = true)
-    }
-
-    pub fn run(self) -> Result<(), StartError> {
-        let Self { app, listener, stopping } = self;
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
-        let outcome = runtime.block_on(async {
-            if let (Some(warming), Ok(_)) = (&app.config.warming, app.store.redis()) {
-                // On a connection of its own, so that no risk check queues behind a large copy.
-                tokio::spawn(warmer::run(warming.clone(), Redis::new(app.config.redis.clone())));
-            }
-            let listener = tokio::net::TcpListener::from_std(listener)?;
-            let max_connections = app.config.max_connections;
-            let mut stop = stopping.subscribe();
-            if *stop.borrow() {
-                stop.mark_changed();
-            }
-            listener::serve(listener, api::routes(app), max_connections, stop).await;
-            Ok(())
-        });
-        runtime.shutdown_background();
-        outcome
-    }
-}

@@ -12,12 +12,9 @@ use datafusion::arrow::buffer::{Buffer, NullBuffer};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, exec_err, internal_err};
-use datafusion::logical_expr::{Signature, TypeSignature, Volatility};
-use weir_plan::{Functions, TIMESTAMP};
+use weir_plan::TIMESTAMP;
 
 use crate::abi::{Call, Column, Entry, Kind, Reply, Type};
-use crate::aggregate::Aggregate;
-use crate::scalar::Scalar;
 
 #[derive(Clone, Debug)]
 pub struct Function {
@@ -56,27 +53,6 @@ impl Function {
 
     pub fn is_aggregate(&self) -> bool {
         self.arguments.iter().any(|argument| argument.many)
-    }
-
-    pub fn register(&self, functions: &mut Functions) {
-        let (function, signature) = (Arc::new(self.clone()), self.signature());
-        if self.is_aggregate() {
-            functions.aggregates.push(Arc::new(Aggregate { function, signature }.into()));
-        } else {
-            functions.scalars.push(Arc::new(Scalar { function, signature }.into()));
-        }
-    }
-
-    /// A call may leave out the `Option`s at the end of a scalar function's arguments.
-    fn signature(&self) -> Signature {
-        let types: Vec<DataType> = self.arguments.iter().map(|argument| data_type(argument.of)).collect();
-        let required = self.arguments.iter().rposition(|argument| !argument.optional || argument.many);
-        let fewest = required.unwrap_or(0) + 1;
-        if fewest >= types.len() {
-            return Signature::exact(types, Volatility::Immutable);
-        }
-        let forms = (fewest..=types.len()).map(|count| TypeSignature::Exact(types[..count].to_vec()));
-        Signature::one_of(forms.collect(), Volatility::Immutable)
     }
 
     /// Calls a scalar function on `count` rows, with nulls for the arguments that are left out.

@@ -4,7 +4,9 @@ pub mod abi;
 mod aggregate;
 mod compile;
 mod function;
+mod register;
 mod scalar;
 
 pub use compile::{CompileError, UdfFile};
 pub use function::{Function, data_type};
+pub use register::register;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::input::{self, Asked, missing};
 use super::restrictions::reviewer_and_note;
 use crate::error::{Refusal, Result};
-use crate::guard::{MayLookUp, MayReview};
+use crate::permission::{MayLookUp, MayReview};
 use crate::store::{Redis, Review, Store};
 use crate::time;
 

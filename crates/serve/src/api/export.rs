@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use super::history::selection;
 use super::input::Asked;
 use crate::error::{Refusal, Result};
-use crate::guard::MayRead;
+use crate::permission::MayRead;
 use crate::store::datasets::Dataset;
 use crate::store::{Position, Query, Row, Store};
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::input::{Asked, Fields};
 use crate::error::{Refusal, Result};
-use crate::guard::MayRead;
+use crate::permission::MayRead;
 use crate::store::datasets::{Dataset, Interval};
 use crate::store::{Position, Query, Row};
 

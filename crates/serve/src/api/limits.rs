@@ -11,9 +11,9 @@ use serde_json::json;
 
 use super::input::{self, Fields, missing};
 use super::restrictions::network;
-use crate::App;
+use crate::app::App;
 use crate::error::{Refusal, Result};
-use crate::guard::MayCheck;
+use crate::permission::MayCheck;
 use crate::store::Link;
 
 /// With `MAX_PER_SECONDS`, keeps a level exact in Lua's doubles.

@@ -7,9 +7,9 @@ use axum::extract::State;
 use serde_json::{Value, json};
 
 use super::input::Asked;
-use crate::App;
+use crate::app::App;
 use crate::error::Result;
-use crate::guard::MayRead;
+use crate::permission::MayRead;
 use crate::store::Link;
 
 pub async fn hot_keys(MayRead(app): MayRead, Asked(fields): Asked) -> Result<Json<Value>> {

@@ -10,6 +10,7 @@ mod openapi;
 mod pipelines;
 mod restrictions;
 mod risk;
+mod socket;
 
 use std::sync::Arc;
 
@@ -17,9 +18,10 @@ use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 
+use crate::app::App;
 use crate::error::Refusal;
 use crate::store::datasets;
-use crate::{App, console, guard, push};
+use crate::{console, permission};
 
 pub fn routes(app: Arc<App>) -> Router {
     let mut routes = Router::new()
@@ -31,7 +33,7 @@ pub fn routes(app: Arc<App>) -> Router {
         .route("/v1/hot-keys/now", get(live::hot_keys))
         .route("/v1/prices/now", get(live::prices))
         .route("/v1/pipelines", get(pipelines::health))
-        .route("/v1/push", get(push::connect))
+        .route("/v1/push", get(socket::connect))
         .route("/openapi.json", get(openapi::document))
         .route("/health", get(live::health))
         .route("/ready", get(live::ready));
@@ -46,6 +48,6 @@ pub fn routes(app: Arc<App>) -> Router {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; see /openapi.json")
         })
         .fallback(console::file)
-        .layer(middleware::from_fn_with_state(Arc::clone(&app), guard::protect))
+        .layer(middleware::from_fn_with_state(Arc::clone(&app), permission::protect))
         .with_state(app)
 }

@@ -7,7 +7,7 @@ use serde::Serialize;
 use weir_engine::PipelineHealth;
 
 use crate::error::{Refusal, Result};
-use crate::guard::MayRead;
+use crate::permission::MayRead;
 
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;

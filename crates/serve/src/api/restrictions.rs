@@ -6,11 +6,12 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::input::{self, Asked, Fields};
+use crate::app::App;
 use crate::error::{Refusal, Result};
-use crate::guard::{MayLookUp, MayReview};
+use crate::permission::{MayLookUp, MayReview};
 use crate::store::datasets::ALERTS;
 use crate::store::{Query, Restriction, Review, Store, Subject, time_in};
-use crate::{App, time};
+use crate::time;
 
 const MAX_NOTE_BYTES: usize = 4096;
 

@@ -14,11 +14,12 @@ use weir_connectors::redis::Address;
 
 use super::input::{self, missing};
 use super::restrictions::network_and_device;
+use crate::app::App;
 use crate::config::{MAX_AMOUNT, Policy};
 use crate::error::{Refusal, Result};
-use crate::guard::MayCheck;
+use crate::permission::MayCheck;
 use crate::store::{Link, Subject};
-use crate::{App, time};
+use crate::time;
 
 static CHECK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("check.lua")));
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::depth::{Kind, Level, Reading, Update};
+use super::depth::{GAP, Kind, Level, Reading, Update};
 
-pub const GAP: &str = "the sequence has a gap";
 const NO_SNAPSHOT: &str = "this symbol has had no snapshot";
 const TOO_DEEP: &str = "the book has too many levels";
 const MAX_LEVELS: usize = 100_000;

@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-use super::book::GAP;
 use crate::error::{Refusal, Result};
 use crate::store::datasets::DEPTH_UPDATES;
 use crate::store::{Query, Row, Store, time_in};
 use crate::time;
 
+pub const GAP: &str = "the sequence has a gap";
 /// Each costs a round trip. ClickHouse is quicker for more.
 const MAX_LINKS: usize = 100;
 /// Two sinks write the keys, so a link may come just after the update that names it.

@@ -1,10 +1,9 @@
-//! The WebSocket. Each topic is read and encoded once, however many clients follow it.
+//! What WebSockets follow. Each topic is read and encoded once, however many clients follow it.
 
 mod book;
 mod channels;
 mod depth;
 mod hub;
-mod socket;
 
-pub use hub::Hub;
-pub use socket::connect;
+pub use channels::Topic;
+pub use hub::{Client, Hub};

@@ -8,7 +8,9 @@ use clickhouse::Client;
 use clickhouse::error::Error;
 use weir_connectors::clickhouse::Address;
 
-use super::{Position, Query, Review, Row, text_in};
+use super::query::{Position, Query};
+use super::restriction::Review;
+use super::row::{Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 
 const UNAVAILABLE: &str = "ClickHouse is unavailable; the server's log has the cause";

@@ -6,7 +6,9 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 use super::datasets::{ALERTS, CANDLES, Dataset, HOT_KEYS, INDEX_CANDLES, PRICES, REVIEWS};
-use super::{Position, Query, Restriction, Review, Row, Subject, text_in, time_in};
+use super::query::{Position, Query};
+use super::restriction::{Restriction, Review, Subject};
+use super::row::{Row, text_in, time_in};
 use crate::time;
 
 /// Per dataset. The oldest go first.

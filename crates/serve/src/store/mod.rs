@@ -6,68 +6,24 @@ mod link;
 mod memory;
 mod query;
 mod redis;
+mod restriction;
+mod row;
 
 use std::sync::Arc;
-
-use serde::Serialize;
-use serde_json::Value;
 
 use self::clickhouse::ClickHouse;
 pub use self::link::Link;
 pub use self::memory::Memory;
 pub use self::query::{Position, Query};
 pub use self::redis::Redis;
+pub use self::restriction::{Restriction, Review, Subject};
+pub use self::row::{Row, text_in, time_in};
 use crate::config::Config;
 use crate::error::{Refusal, Result};
-use crate::time;
-
-pub type Row = serde_json::Map<String, Value>;
 
 pub enum Store {
     Services { redis: Redis, clickhouse: Arc<ClickHouse> },
     Memory(Arc<Memory>),
-}
-
-/// A user, network or device, as alerts name it.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Subject {
-    pub kind: String,
-    pub name: String,
-}
-
-pub struct Restriction {
-    /// The alert as the pipeline wrote it, or anything at all if the key was set by hand.
-    pub value: Vec<u8>,
-    /// None if it never lapses.
-    pub until_ms: Option<i64>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Review {
-    pub reviewed_at: String,
-    pub id: String,
-    pub subject_type: String,
-    pub subject: String,
-    pub decision: &'static str,
-    pub through: String,
-    pub reviewer: String,
-    pub note: String,
-}
-
-impl Subject {
-    pub fn new(kind: &str, name: &str) -> Self {
-        Self { kind: kind.to_owned(), name: name.to_owned() }
-    }
-
-    pub fn restriction_key(&self) -> String {
-        format!("restrict:{}:{}", self.kind, self.name)
-    }
-}
-
-impl Restriction {
-    pub fn alert(&self) -> Option<Row> {
-        serde_json::from_slice(&self.value).ok()
-    }
 }
 
 impl Store {
@@ -146,12 +102,4 @@ impl Store {
             }
         }
     }
-}
-
-pub fn text_in<'a>(row: &'a Row, column: &str) -> &'a str {
-    row.get(column).and_then(Value::as_str).unwrap_or_default()
-}
-
-pub fn time_in(row: &Row, column: &str) -> Option<i64> {
-    time::parse(text_in(row, column))
 }

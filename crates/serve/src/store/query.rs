@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::datasets::{Dataset, INTERVALS, Interval};
-use super::{Row, text_in, time_in};
+use super::row::{Row, text_in, time_in};
 
 #[derive(Clone)]
 pub struct Query {

@@ -8,7 +8,8 @@ use tokio::time::{Instant, timeout_at};
 use weir_connectors::redis::Address;
 
 use super::link::{Link, PATIENCE};
-use super::{Restriction, Row, text_in};
+use super::restriction::Restriction;
+use super::row::{Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 use crate::time;
 

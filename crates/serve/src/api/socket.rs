@@ -1,4 +1,4 @@
-//! One client's connection.
+//! One client's WebSocket.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,10 +11,9 @@ use axum::response::Response;
 use serde_json::{Value, json};
 use tokio::time::{Instant, interval_at, timeout};
 
-use super::channels::Topic;
-use super::hub::{Client, Hub};
 use crate::error::{Refusal, Result};
-use crate::guard::MayRead;
+use crate::permission::MayRead;
+use crate::push::{Client, Hub, Topic};
 use crate::store::Row;
 
 const MAX_REQUEST_BYTES: usize = 4096;

@@ -1,0 +1,27 @@
+//! The state that all handlers share.
+
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use weir_engine::Monitor;
+
+use crate::config::Config;
+use crate::guard::Guard;
+use crate::push::Hub;
+use crate::store::Store;
+
+/// Gives the network of an address as the pipelines see it, or None if it is no address.
+pub type NetworkRule = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
+
+/// What every request can reach.
+pub struct App {
+    pub config: Config,
+    pub guard: Guard,
+    pub network_of: NetworkRule,
+    pub store: Arc<Store>,
+    pub local_pipelines: Option<Vec<(String, Arc<Monitor>)>>,
+    pub hub: Arc<Hub>,
+    pub queries: Semaphore,
+    pub exports: Arc<Semaphore>,
+    pub websockets: Arc<Semaphore>,
+}

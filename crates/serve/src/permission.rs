@@ -1,0 +1,45 @@
+//! Puts the guard in front of every request and every handler.
+
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+
+use crate::app::App;
+use crate::config::Role;
+use crate::error::{Refusal, Result};
+
+/// Runs around every request.
+pub async fn protect(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+    let mut response = match app.guard.check_site(request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(refusal) => refusal.into_response(),
+    };
+    let headers = response.headers_mut();
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));
+    response
+}
+
+/// A handler reaches the app only through one of these, so it cannot forget to say who may call it.
+macro_rules! permission {
+    ($name:ident, $roles:expr, $needed:literal) => {
+        pub struct $name(pub Arc<App>);
+
+        impl FromRequestParts<Arc<App>> for $name {
+            type Rejection = Refusal;
+
+            async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+                app.guard.require(&parts.headers, &$roles, $needed).map(|()| Self(Arc::clone(app)))
+            }
+        }
+    };
+}
+
+permission!(MayRead, [Role::Read, Role::Review], "the read or the review token");
+permission!(MayCheck, [Role::Check], "the check token");
+permission!(MayReview, [Role::Review], "the review token");
+permission!(MayLookUp, [Role::Read, Role::Check, Role::Review], "a token");

@@ -1,0 +1,47 @@
+//! Restrictions, whom they are on, and their reviews.
+
+use serde::Serialize;
+
+use super::row::Row;
+
+/// A user, network or device, as alerts name it.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub kind: String,
+    pub name: String,
+}
+
+pub struct Restriction {
+    /// The alert as the pipeline wrote it, or anything at all if the key was set by hand.
+    pub value: Vec<u8>,
+    /// None if it never lapses.
+    pub until_ms: Option<i64>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Review {
+    pub reviewed_at: String,
+    pub id: String,
+    pub subject_type: String,
+    pub subject: String,
+    pub decision: &'static str,
+    pub through: String,
+    pub reviewer: String,
+    pub note: String,
+}
+
+impl Subject {
+    pub fn new(kind: &str, name: &str) -> Self {
+        Self { kind: kind.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn restriction_key(&self) -> String {
+        format!("restrict:{}:{}", self.kind, self.name)
+    }
+}
+
+impl Restriction {
+    pub fn alert(&self) -> Option<Row> {
+        serde_json::from_slice(&self.value).ok()
+    }
+}
