@@ -4,10 +4,11 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use weir_project::{Project, TextFile};
+use weir_tools::arroyo;
 
-use crate::logging;
-use crate::project::{Project, TextFile};
-use crate::settings::Overrides;
+use crate::arguments::Overrides;
+use crate::output::logging;
 
 /// Find what is wrong with pipelines, without running them
 #[derive(clap::Args)]
@@ -35,7 +36,7 @@ enum Target {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = Project::open(&self.files, &self.overrides)?;
+        let project = self.overrides.open(&self.files)?;
         let mut failed = 0;
         for file in &project.files {
             match self.check(&project, file) {
@@ -56,7 +57,7 @@ impl Args {
     fn check(&self, project: &Project, file: &TextFile) -> Result<()> {
         let planned = project.plan(file, &project.settings)?;
         if let Some(Target::Arroyo) = self.target {
-            super::deploy::check_portable(project, &planned)?;
+            arroyo::translate(project, &planned)?;
         }
         if self.connect {
             planned.tables.inspect().with_context(|| file.path.display().to_string())?;

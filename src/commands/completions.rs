@@ -2,8 +2,6 @@
 
 use std::io::Write;
 
-use clap::CommandFactory;
-
 /// Print the completion script for a shell
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(weir completions bash)")]
@@ -12,9 +10,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(self, mut weir: clap::Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "weir", &mut script);
+        clap_complete::generate(self.shell, &mut weir, "weir", &mut script);
         Ok(std::io::stdout().write_all(&script)?)
     }
 }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
-use weir_arroyo::{Argument, Client, Deployer, Error, Outcome, Request, Route, Translation, Udf};
+use weir_arroyo::{Client, Deployer, Error, Outcome, Request, Translation};
 use weir_engine::format_time;
-use weir_udf::abi::Kind;
-use weir_udf::data_type;
+use weir_project::{Planned, Project};
+use weir_tools::arroyo::{topic_partitions, translate};
 
-use crate::project::{Planned, Project};
-use crate::settings::Overrides;
+use crate::arguments::Overrides;
 
 const CHECKPOINT_INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_secs(1)..=Duration::from_secs(86_400);
@@ -75,38 +74,42 @@ struct Start {
     checkpoint_interval: Duration,
 }
 
+/// How a job stands after the command.
+struct Report {
+    is_running: bool,
+    text: String,
+}
+
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = Project::open(&self.files, &self.overrides)?;
+        let project = self.overrides.open(&self.files)?;
         let pipelines = project.plan_all()?;
         let translations =
             pipelines.iter().map(|planned| translate(&project, planned)).collect::<Result<Vec<_>>>()?;
-        let (request, mut out) = (self.request(&project)?, std::io::stdout());
+        let request = self.request(&project)?;
         let Some(url) = self.arroyo.as_ref().filter(|_| !self.dry_run) else {
             for (planned, translation) in pipelines.iter().zip(&translations) {
-                let sql =
-                    translation.sql(request.parallelism.unwrap_or(request.partitions), request.since_ns);
-                let udfs = Vec::from_iter(translation.udfs.iter().map(|udf| udf.name.as_str()));
-                let udfs = if udfs.is_empty() { "none".to_owned() } else { udfs.join(", ") };
-                let sql = sql.map_err(|error| planned.file.explain(&error))?;
-                writeln!(out, "-- {}; UDFs: {udfs}\n\n{sql}", planned.name.escape_debug())?;
+                print_sql(planned, translation, &request)?;
             }
             return Ok(());
         };
+        let mut out = std::io::stdout();
         let token = std::env::var("WEIR_ARROYO_TOKEN").ok().filter(|token| !token.is_empty());
         let deployer = Deployer { client: Client::new(url, token, self.timeout)?, timeout: self.timeout };
         let mut not_running = Vec::new();
         for (planned, translation) in pipelines.iter().zip(&translations) {
-            let (is_running, report) =
+            let Report { is_running, text } =
                 self.act(&deployer, translation, &request).map_err(|error| match error {
                     Error::Sql(error) => planned.file.explain(&error),
                     other => anyhow::Error::new(other).context(planned.name.clone()),
                 })?;
-            writeln!(out, "{}: {report}", planned.name)?;
+            writeln!(out, "{}: {text}", planned.name)?;
             if is_running && !Deployer::is_relayed(&translation.route)? {
                 writeln!(out, "  nothing flows until `weir relay {}` runs", planned.file.path.display())?;
             }
-            not_running.extend((!is_running).then_some(planned.name.as_str()));
+            if !is_running {
+                not_running.push(planned.name.as_str());
+            }
         }
         if self.status && !not_running.is_empty() {
             bail!("not running: {}", not_running.join(", "));
@@ -130,81 +133,46 @@ impl Args {
         })
     }
 
-    /// Whether the job runs afterwards, and what to tell the user.
     fn act(
         &self,
         deployer: &Deployer,
         translation: &Translation,
         request: &Request,
-    ) -> Result<(bool, String), Error> {
+    ) -> Result<Report, Error> {
         if self.stop {
-            let report = if deployer.stop(&translation.route)? { "stopped" } else { "not deployed" };
-            return Ok((false, report.to_owned()));
+            let text = if deployer.stop(&translation.route)? { "stopped" } else { "not deployed" };
+            return Ok(Report { is_running: false, text: text.to_owned() });
         }
         if !self.status {
-            let report = match deployer.deploy(translation, request)? {
+            let text = match deployer.deploy(translation, request)? {
                 Outcome::Unchanged => "unchanged and running",
                 Outcome::Started => "started",
                 Outcome::Resumed => "resumed from its checkpoint",
                 Outcome::Replaced => "replaced",
             };
-            return Ok((true, report.to_owned()));
+            return Ok(Report { is_running: true, text: text.to_owned() });
         }
         let Some(status) = deployer.status(translation)? else {
-            return Ok((false, "not deployed".to_owned()));
+            return Ok(Report { is_running: false, text: "not deployed".to_owned() });
         };
-        let mut report = format!("{} as {} at parallelism {}", status.state, status.id, status.parallelism);
+        let mut text = format!("{} as {} at parallelism {}", status.state, status.id, status.parallelism);
         if let Some(time_ns) = status.progress_ns {
-            report += &format!(", past {}", format_time(time_ns));
+            text += &format!(", past {}", format_time(time_ns));
         }
         if !status.is_current {
-            report += "\n  the file or its settings have changed since it was deployed";
+            text += "\n  the file or its settings have changed since it was deployed";
         }
         if let Some(problem) = &status.problem {
-            report += &format!("\n  last error: {problem}");
+            text += &format!("\n  last error: {problem}");
         }
-        Ok((status.state == "Running", report))
+        Ok(Report { is_running: status.state == "Running", text })
     }
 }
 
-pub fn topic_partitions(project: &Project) -> Result<usize> {
-    match project.settings.whole_number::<u16>("topic_partitions")? {
-        0 => bail!("a topic needs at least one partition"),
-        partitions => Ok(partitions.into()),
-    }
-}
-
-pub fn route(project: &Project, planned: &Planned) -> Result<Route> {
-    Route::new(&planned.name, &project.settings.text("topic_prefix")?, &planned.pipeline, &planned.tables)
-        .map_err(|error| planned.file.explain(&error))
-}
-
-/// Fails, with the line, at the first thing that Arroyo would refuse or get wrong.
-pub fn check_portable(project: &Project, planned: &Planned) -> Result<()> {
-    translate(project, planned).map(drop)
-}
-
-fn translate(project: &Project, planned: &Planned) -> Result<Translation> {
-    let udfs = Vec::from_iter(planned.udfs.iter().map(described));
-    Translation::new(
-        &planned.file.text,
-        &project.settings.0,
-        &planned.pipeline,
-        route(project, planned)?,
-        &udfs,
-        &crate::udfs::functions(&planned.udfs),
-    )
-    .map_err(|error| planned.file.explain(&error))
-}
-
-fn described(crate::udfs::Udf { file, function }: &crate::udfs::Udf) -> Udf {
-    let argument = |kind: &Kind| Argument { data_type: data_type(kind.of), takes_null: kind.optional };
-    Udf {
-        name: function.name.clone(),
-        path: file.path.clone(),
-        source: file.source.clone(),
-        is_aggregate: function.is_aggregate(),
-        arguments: function.arguments.iter().map(argument).collect(),
-        result: data_type(function.result.of),
-    }
+fn print_sql(planned: &Planned, translation: &Translation, request: &Request) -> Result<()> {
+    let parallelism = request.parallelism.unwrap_or(request.partitions);
+    let sql = translation.sql(parallelism, request.since_ns).map_err(|error| planned.file.explain(&error))?;
+    let udfs = Vec::from_iter(translation.udfs.iter().map(|udf| udf.name.as_str()));
+    let udfs = if udfs.is_empty() { "none".to_owned() } else { udfs.join(", ") };
+    Ok(writeln!(std::io::stdout(), "-- {}; UDFs: {udfs}\n\n{sql}", planned.name.escape_debug())?)
 }

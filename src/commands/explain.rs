@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use weir_plan::{Node, Op, Pipeline, describe};
 
-use crate::project::Project;
-use crate::settings::Overrides;
+use crate::arguments::Overrides;
 
 /// Show a pipeline's dataflow: what each window keeps, and when it emits
 #[derive(clap::Args)]
@@ -29,7 +28,7 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let pipeline = Project::open(&[self.file], &self.overrides)?.plan_all()?.remove(0).pipeline;
+        let pipeline = self.overrides.open(&[self.file])?.plan_all()?.remove(0).pipeline;
         let lines = match self.format {
             Format::Text => text(&pipeline),
             Format::Mermaid => mermaid(&pipeline),

@@ -1,23 +1,18 @@
 //! `weir generate`.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressIterator};
-use weir_connectors::kafka::Loader;
-use weir_traffic::{Event, Shape, Stream, Traffic};
+use weir_tools::generate::{Producer, Recipe, Round, SendReporter, write_file, write_lines};
+use weir_traffic::{Event, Stream};
 
-use crate::logging::count;
-use crate::project::Project;
-use crate::settings::Overrides;
-use crate::supervisor::on_stop_signal;
+use crate::arguments::Overrides;
+use crate::output::logging::count;
+use crate::signals::on_stop_signal;
 
 /// Write seeded traffic, with planted incidents, to Kafka or to files
 #[derive(clap::Args)]
@@ -66,19 +61,9 @@ pub struct Args {
     #[arg(long, conflicts_with = "output")]
     live: bool,
 
-    /// One instant for all streams, since the two sides of an operation must line up.
-    #[arg(skip = Utc::now())]
-    invoked_at: DateTime<Utc>,
-
     #[command(flatten)]
     overrides: Overrides,
 }
-
-const DEFAULT_SPAN: Duration = Duration::from_secs(120);
-/// Live traffic comes in rounds, each with its own incidents.
-const LIVE_ROUND: Duration = Duration::from_secs(300);
-/// How soon a live stream that waits for its next event notices a signal.
-const STOP_CHECK_MS: i64 = 100;
 
 fn stream_parser() -> impl TypedValueParser<Value = Stream> {
     let named =
@@ -89,122 +74,56 @@ fn stream_parser() -> impl TypedValueParser<Value = Stream> {
 impl Args {
     pub fn run(self) -> Result<()> {
         let streams = if self.streams.is_empty() { &Stream::ALL[..] } else { &self.streams };
+        let recipe = self.recipe();
         match &self.output {
-            Some(folder) if folder == "-" => match streams {
-                [stream] => Ok(write_lines(self.traffic(*stream, 0, None)?.1, std::io::stdout().lock())?),
-                _ => bail!("name one stream to write to standard output"),
-            },
-            Some(folder) => streams.iter().try_for_each(|&stream| {
-                let (shape, traffic) = self.traffic(stream, 0, None)?;
-                let path = write_file(traffic.progress_with(ProgressBar::new(shape.events)), stream, folder)?;
-                eprintln!("Wrote {} events to {}", count(shape.events), path.display());
-                Ok(())
-            }),
-            None => self.produce(streams),
+            Some(folder) if folder == "-" => {
+                let [stream] = streams else { bail!("name one stream to write to standard output") };
+                Ok(write_lines(recipe.round(*stream, 0)?.traffic, std::io::stdout().lock())?)
+            }
+            Some(folder) => write_files(streams, &recipe, folder),
+            None => {
+                let producer = Producer::connect(&self.overrides.open(&[])?, streams)?;
+                on_stop_signal(producer.stopper())?;
+                producer.send(&recipe, &Sending { has_bar: !self.live })
+            }
         }
     }
 
-    fn produce(&self, streams: &[Stream]) -> Result<()> {
-        let installation = Project::open(&[], &self.overrides)?.settings.installation()?;
-        let topics: Vec<String> =
-            streams.iter().map(|stream| format!("{}{}", installation.topic_prefix, stream.name())).collect();
-        let loader = &Loader::connect(&installation.kafka, &topics)?;
-        let stopping = &Arc::new(AtomicBool::new(false));
-        let signalled = Arc::clone(stopping);
-        on_stop_signal(move || signalled.store(true, Ordering::Relaxed))?;
-        if !self.live {
-            for (&stream, topic) in streams.iter().zip(&topics) {
-                self.produce_one(stream, topic, loader, stopping)?;
-                if stopping.load(Ordering::Relaxed) {
-                    bail!("stopped by a signal");
-                }
-            }
-            return Ok(());
-        }
-        let (ended, endings) = std::sync::mpsc::channel();
-        std::thread::scope(|scope| {
-            for (&stream, topic) in streams.iter().zip(&topics) {
-                let ended = ended.clone();
-                scope.spawn(move || ended.send(self.produce_one(stream, topic, loader, stopping)));
-            }
-            drop(ended);
-            let outcome = endings.iter().collect();
-            // If one stream has failed, the others end too.
-            stopping.store(true, Ordering::Relaxed);
-            outcome
-        })
-    }
-
-    /// Whatever it reports as sent has arrived, also when it is stopped.
-    fn produce_one(&self, stream: Stream, topic: &str, loader: &Loader, stopping: &AtomicBool) -> Result<()> {
-        let is_stopping = || stopping.load(Ordering::Relaxed);
-        let is_endless = self.live && self.events.is_none() && self.duration.is_none();
-        for round in 0.. {
-            let (shape, traffic) = self.traffic(stream, round, is_endless.then_some(LIVE_ROUND))?;
-            let bar = if self.live { ProgressBar::hidden() } else { ProgressBar::new(shape.events) };
-            let mut sent = 0;
-            for event in traffic.progress_with(bar) {
-                while self.live && !is_stopping() && Utc::now().timestamp_millis() < event.time_ms {
-                    wait_until(event.time_ms.min(Utc::now().timestamp_millis() + STOP_CHECK_MS));
-                }
-                if is_stopping() {
-                    break;
-                }
-                loader.send(topic, Some(event.key.as_bytes()), Some(event.line.as_bytes()), None)?;
-                sent += 1;
-            }
-            loader.flush()?;
-            eprintln!("Sent {} events to the topic {topic}", count(sent));
-            if !is_endless || is_stopping() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    fn traffic(&self, stream: Stream, round: u64, span: Option<Duration>) -> Result<(Shape, Traffic)> {
-        let rate = self.rate.unwrap_or(stream.default_rate());
-        let events = self
-            .events
-            .unwrap_or((self.duration.or(span).unwrap_or(DEFAULT_SPAN).as_secs_f64() * rate) as u64);
-        let span_ms = if self.live || rate <= 0.0 { 0 } else { (events as f64 / rate * 1000.0) as i64 };
-        let first_ms =
-            self.start.map_or(self.invoked_at.timestamp_millis().saturating_sub(span_ms), |start| {
-                start.timestamp_millis()
-            });
-        let start_ms = first_ms.saturating_add(round as i64 * LIVE_ROUND.as_millis() as i64);
-        let shape = Shape {
-            seed: self.seed.wrapping_add(round),
-            start_ms,
-            events,
-            rate,
+    fn recipe(&self) -> Recipe {
+        Recipe {
+            events: self.events,
+            duration: self.duration,
+            rate: self.rate,
             keys: self.keys,
+            start_ms: self.start.map(|start| start.timestamp_millis()),
+            seed: self.seed,
             incidents: !self.no_incidents,
-        };
-        let traffic = Traffic::new(stream, &shape).map_err(|error| anyhow!("{}: {error}", stream.name()))?;
-        Ok((shape, traffic))
+            is_live: self.live,
+            now_ms: Utc::now().timestamp_millis(),
+        }
     }
 }
 
-pub fn wait_until(time_ms: i64) {
-    if let Ok(early_ms @ 1..) = u64::try_from(time_ms - Utc::now().timestamp_millis()) {
-        std::thread::sleep(Duration::from_millis(early_ms));
+fn write_files(streams: &[Stream], recipe: &Recipe, folder: &Path) -> Result<()> {
+    for &stream in streams {
+        let Round { events, traffic } = recipe.round(stream, 0)?;
+        let path = write_file(traffic.progress_with(ProgressBar::new(events)), stream, folder)?;
+        eprintln!("Wrote {} events to {}", count(events), path.display());
     }
+    Ok(())
 }
 
-pub fn write_file(events: impl Iterator<Item = Event>, stream: Stream, folder: &Path) -> Result<PathBuf> {
-    let path = folder.join(stream.file_name());
-    // Real logs go by the same names.
-    if path.exists() {
-        bail!("{} exists; remove it, or choose another --output", path.display());
-    }
-    let written = fs::create_dir_all(folder).and_then(|()| write_lines(events, File::create_new(&path)?));
-    written.with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(path)
+struct Sending {
+    has_bar: bool,
 }
 
-fn write_lines(mut events: impl Iterator<Item = Event>, out: impl Write) -> std::io::Result<()> {
-    let mut out = BufWriter::with_capacity(1 << 16, out);
-    events.try_for_each(|event| writeln!(out, "{}", event.line))?;
-    out.flush()
+impl SendReporter for Sending {
+    fn track(&self, round: Round) -> Box<dyn Iterator<Item = Event>> {
+        let bar = if self.has_bar { ProgressBar::new(round.events) } else { ProgressBar::hidden() };
+        Box::new(round.traffic.progress_with(bar))
+    }
+
+    fn sent(&self, topic: &str, events: u64) {
+        eprintln!("Sent {} events to the topic {topic}", count(events));
+    }
 }

@@ -15,6 +15,23 @@ mod run;
 mod serve;
 mod test;
 
+use clap::CommandFactory;
+
+use crate::output::logging;
+
+/// Streaming SQL from Kafka into Redis, ClickHouse and Kafka.
+///
+/// Start with `weir demo`, which needs no service.
+#[derive(clap::Parser)]
+#[command(name = "weir", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    #[command(flatten)]
+    pub logging: logging::Args,
+}
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     Demo(demo::Args),
@@ -43,7 +60,7 @@ impl Command {
             Self::Test(args) => args.run(),
             Self::Query(args) => args.run(),
             Self::DeadLetters(args) => args.run(),
-            Self::Completions(args) => args.run(),
+            Self::Completions(args) => args.run(Cli::command()),
             Self::Run(args) => args.run(),
             Self::Migrate(args) => args.run(),
             Self::Serve(args) => args.run(),

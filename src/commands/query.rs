@@ -1,23 +1,16 @@
 //! `weir query`.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Result, bail};
-use weir_connectors::file::{FileSource, expand, stored_types};
-use weir_connectors::format::Layout;
-use weir_engine::Span;
+use anyhow::Result;
+use weir_tools::query::Session;
+use weir_tools::query::infer::{Declared, Inference};
 
-use crate::backtest::split_input;
-use crate::logging;
-use crate::project::{Project, TextFile};
-use crate::query::infer::{self, Purpose, Survey};
-use crate::query::{Session, print};
-use crate::settings::Overrides;
-use crate::supervisor::Resources;
-
-/// How much tells the columns of an input that the query may not read whole.
-const SAMPLE_RECORDS: usize = 100_000;
+use crate::arguments::{Overrides, Resources, table_inputs};
+use crate::output::progress::StderrReporter;
+use crate::output::rows;
+use crate::output::set_aside::conclude_query;
 
 /// Run a SELECT over files or topics, preview a pipeline's view, or propose a CREATE TABLE
 #[derive(clap::Args)]
@@ -52,7 +45,7 @@ pub struct Args {
     propose: bool,
 
     #[command(flatten)]
-    printing: print::Args,
+    printing: rows::Args,
 
     #[command(flatten)]
     overrides: Overrides,
@@ -63,119 +56,29 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = Project::open(self.pipeline.as_slice(), &self.overrides)?;
-        let (declarations, inputs) = match &self.pipeline {
-            Some(_) => (project.files[0].clone(), self.input.clone()),
-            None => self.infer_tables(&project)?,
+        let project = self.overrides.open(self.pipeline.as_slice())?;
+        let files = table_inputs(&self.input);
+        let Declared { declarations, inputs } = if self.pipeline.is_some() {
+            Declared { declarations: project.files[0].clone(), inputs: files }
+        } else {
+            let inference = Inference {
+                query: self.query.as_deref(),
+                files: &files,
+                topics: &table_inputs(&self.topic),
+                follows: self.follow,
+                limit: self.printing.limit,
+            };
+            inference.run(&project, &mut StderrReporter::new())?
         };
         let Some(query) = self.query else { return Ok(write!(std::io::stdout(), "{}", declarations.text)?) };
-        let sql = if is_bare_name(&query) { format!("SELECT * FROM {query}") } else { query };
         let session = Session {
             project: &project,
             declarations,
             inputs,
             follows: self.follow,
-            resources: self.resources,
-            set_aside: Default::default(),
+            resources: self.resources.limits(),
         };
-        let printed = session.print(&sql, &self.printing.printer(self.follow));
-        session.set_aside.take().conclude(printed, "the result leaves out what was rejected or lost")
+        let answer = session.run(&query, &self.printing.printer(self.follow));
+        conclude_query(answer, "the result leaves out what was rejected or lost")
     }
-
-    /// The declarations, and each input with the name of its table.
-    fn infer_tables(&self, project: &Project) -> Result<(TextFile, Vec<String>)> {
-        let (mut surveyed, mut inputs): (Vec<Surveyed>, _) = (Vec::new(), Vec::new());
-        for input in &self.input {
-            let (table, path) = split_input(input);
-            let table = table.map_or_else(
-                || table_name(Path::new(path).file_prefix().unwrap_or_default().to_string_lossy().as_ref()),
-                str::to_owned,
-            );
-            inputs.push(format!("{table}={path}"));
-            let position = surveyed.iter().position(|known| known.table == table).unwrap_or(surveyed.len());
-            if position == surveyed.len() {
-                surveyed.push(Surveyed { topic: table.clone(), table, survey: Survey::default() });
-            }
-            self.survey_files(path, &mut surveyed[position].survey)?;
-        }
-        for topic in &self.topic {
-            let (table, topic) = split_input(topic);
-            let table = table.map_or_else(|| table_name(topic), str::to_owned);
-            surveyed.push(Surveyed {
-                table,
-                topic: topic.to_owned(),
-                survey: self.survey_topic(project, topic)?,
-            });
-        }
-        if surveyed.is_empty() {
-            bail!("name what to read, with --input, --topic or --pipeline");
-        }
-        let mut declarations = Vec::new();
-        for Surveyed { table, topic, survey } in surveyed {
-            let purpose = Purpose {
-                needs_event_time: self.query.as_deref().is_none_or(has_window),
-                is_open_ended: self.propose || self.input.is_empty() && (self.follow || survey.is_partial),
-            };
-            let proposal = survey.propose(&table, &topic, purpose)?;
-            proposal.warnings.iter().for_each(|warning| logging::warn(warning));
-            declarations.push(proposal.declaration);
-        }
-        Ok((TextFile { path: "the proposed tables".into(), text: declarations.join("\n") }, inputs))
-    }
-
-    /// Reads all that the query will, so that no later value has more digits or a leading zero.
-    fn survey_files(&self, pattern: &str, survey: &mut Survey) -> Result<()> {
-        let paths = expand(pattern)?;
-        let is_pipe = paths.iter().any(|path| path == "-" || !path.is_file());
-        if is_pipe && !self.propose {
-            bail!(
-                "standard input or a pipe cannot be read twice; save it to a file, or declare its table in a --pipeline"
-            );
-        }
-        let is_preview = self.query.as_deref().is_some_and(is_bare_name);
-        let max_records = match self.printing.limit {
-            _ if self.propose => SAMPLE_RECORDS,
-            Some(limit) if is_preview => limit.saturating_add(SAMPLE_RECORDS),
-            _ => usize::MAX,
-        };
-        if let Some(schema) = paths.first().and_then(|path| stored_types(path)) {
-            survey.note_stored_types(&schema);
-        }
-        survey.read(&mut FileSource::new(paths, Layout::Unknown, Default::default()), max_records)
-    }
-
-    fn survey_topic(&self, project: &Project, topic: &str) -> Result<Survey> {
-        let text = infer::raw_table("raw", topic)
-            + "CREATE TABLE o WITH (connector = 'stdout'); INSERT INTO o SELECT * FROM raw";
-        let planned = project.plan(&TextFile { path: "--topic".into(), text }, &project.settings)?;
-        let mut source = planned.tables.sources[0].connect(true)?.source;
-        source.start(None, Span::UntilCaughtUp)?;
-        let mut survey = Survey::default();
-        let reads_it_whole = !self.propose && !self.follow && self.printing.limit.is_none();
-        survey.read(source.as_mut(), if reads_it_whole { usize::MAX } else { SAMPLE_RECORDS })?;
-        Ok(survey)
-    }
-}
-
-struct Surveyed {
-    table: String,
-    topic: String,
-    survey: Survey,
-}
-
-fn is_bare_name(query: &str) -> bool {
-    !query.trim().contains(char::is_whitespace)
-}
-
-fn has_window(query: &str) -> bool {
-    let query = query.to_lowercase();
-    let calls = query.rsplit('(').skip(1);
-    let mut names = calls
-        .filter_map(|before| before.trim_end().rsplit(|c: char| !c.is_alphanumeric() && c != '_').next());
-    names.any(|name| matches!(name, "tumble" | "hop" | "session"))
-}
-
-fn table_name(name: &str) -> String {
-    let name = name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_");
-    Some(name.trim_matches('_')).filter(|name| !name.is_empty()).unwrap_or("input").to_owned()
 }

@@ -2,17 +2,14 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
-use weir_arroyo::Relay;
-use weir_engine::Ending;
+use weir_tools::arroyo;
+use weir_tools::supervisor::conclude;
 
-use super::deploy::{check_portable, route, topic_partitions};
-use crate::metrics::{self, Watched};
-use crate::project::Project;
-use crate::settings::Overrides;
-use crate::supervisor::{Outcome, Task, conclude, on_stop_signal, supervise};
+use crate::arguments::Overrides;
+use crate::foreground;
+use crate::output::summary::summarize;
 
 /// Carry deployed pipelines' records to Arroyo, and their results to Kafka, Redis and ClickHouse
 ///
@@ -38,24 +35,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = Project::open(&self.files, &self.overrides)?;
-        let (pipelines, partitions) = (project.plan_all()?, topic_partitions(&project)?);
-        let watched =
-            Watched(pipelines.iter().map(|planned| (planned.name.clone(), Arc::default())).collect());
-        let mut tasks = Vec::new();
-        for (planned, (name, monitor)) in pipelines.iter().zip(watched.0.iter()) {
-            check_portable(&project, planned)?;
-            let (route, shared, skip_gaps) = (route(&project, planned)?, Arc::clone(monitor), self.skip_gaps);
-            let work = move || {
-                Relay { route: &route, monitor: &shared, partitions, skip_gaps }.run()?;
-                Ok(Ending::Stopped)
-            };
-            tasks.push(Task { name: name.clone(), monitor: Arc::clone(monitor), work: Box::new(work) });
-        }
-        metrics::serve(self.metrics_listen, watched.clone())?;
-        on_stop_signal(move || watched.0.iter().for_each(|(_, monitor)| monitor.stop()))?;
-        let outcomes = supervise(tasks, &|| None)?;
-        outcomes.iter().for_each(Outcome::summarize);
+        let project = self.overrides.open(&self.files)?;
+        let tasks = arroyo::relays(&project, &project.plan_all()?, self.skip_gaps)?;
+        let outcomes = foreground::run(tasks, self.metrics_listen)?;
+        outcomes.iter().for_each(summarize);
         conclude(outcomes)
     }
 }

@@ -1,21 +1,21 @@
 //! `weir run`.
 
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use weir_engine::{
-    Arrival, Config, DEAD_LETTERS, Directory, Ending, Job, Monitor, Recovery, SystemWall, Wiring,
-};
+use anyhow::{Result, bail};
+use weir_engine::{Arrival, DEAD_LETTERS, Recovery};
+use weir_project::{Planned, Project};
+use weir_tools::backtest::{Backtest, own_dead_letters};
+use weir_tools::live;
+use weir_tools::supervisor::{Outcome, conclude};
 
-use crate::backtest::{self, Inputs};
-use crate::metrics::{self, Watched};
-use crate::project::{Planned, Project};
-use crate::set_aside::SetAside;
-use crate::settings::Overrides;
-use crate::supervisor::{Outcome, Resources, Task, conclude, on_stop_signal, supervise};
+use crate::arguments::{Overrides, Resources, table_inputs};
+use crate::foreground;
+use crate::output::progress::StderrReporter;
+use crate::output::set_aside::SetAside;
+use crate::output::summary::summarize;
 
 /// Run pipelines against their services, or backtest them on files
 #[derive(clap::Args)]
@@ -83,92 +83,72 @@ struct Live {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = Project::open(&self.files, &self.overrides)?;
+        let project = self.overrides.open(&self.files)?;
         let pipelines = project.plan_all()?;
+        let mut sources = pipelines.iter().flat_map(|planned| &planned.tables.sources);
+        if self.output.is_none() && sources.any(|source| source.kafka().is_some()) {
+            self.run_live(&project, &pipelines)
+        } else {
+            self.run_on_files(&pipelines)
+        }
+    }
+
+    fn run_live(&self, project: &Project, pipelines: &[Planned]) -> Result<()> {
+        if self.as_stream {
+            bail!("--as-stream is for files; add --input and --output");
+        }
+        let options = live::Options {
+            state_dir: self.live.state_dir.clone(),
+            arrival: if self.live.until_caught_up { Arrival::UntilCaughtUp } else { Arrival::Live },
+            recovery: self.live.recovery(),
+            skip_gaps: self.live.skip_gaps,
+            checkpoint_interval: self.live.checkpoint_interval,
+            resources: self.resources.limits(),
+        };
+        let outcomes = foreground::run(live::tasks(project, pipelines, &options)?, self.live.metrics_listen)?;
+        report(&outcomes).mention("`weir dead-letters` counts them");
+        conclude(outcomes)
+    }
+
+    fn run_on_files(&self, pipelines: &[Planned]) -> Result<()> {
         let arrival = if self.as_stream { Arrival::RowByRow } else { Arrival::Complete };
-        let reads_topics = pipelines
-            .iter()
-            .flat_map(|planned| &planned.tables.sources)
-            .any(|source| source.kafka().is_some());
+        let backtest = Backtest { arrival, resources: self.resources.limits() };
+        let mut reporter = StderrReporter::new();
         let outcomes = match &self.output {
-            Some(folder) => backtest::run(
-                &pipelines,
-                &Inputs::new(&self.input, &pipelines)?,
-                folder,
-                arrival,
-                &self.resources,
-            )?,
-            None if reads_topics && self.as_stream => {
-                bail!("--as-stream is for files; add --input and --output")
-            }
-            None if reads_topics => self.run_live(&project, &pipelines)?,
+            Some(folder) => backtest.run(pipelines, &table_inputs(&self.input), folder, &mut reporter)?,
             None => pipelines
                 .iter()
-                .map(|planned| backtest::run_on_own_files(planned, arrival, &self.resources))
+                .map(|planned| backtest.run_on_own_files(planned, &mut reporter))
                 .collect::<Result<_>>()?,
         };
-        outcomes.iter().for_each(Outcome::summarize);
-        let mut set_aside = SetAside::default();
-        outcomes.iter().for_each(|outcome| set_aside.add(&outcome.name, &outcome.stats));
-        let letters = match (&self.output, &pipelines[..]) {
+        let letters = match (&self.output, pipelines) {
             (Some(folder), _) => folder.join(format!("{DEAD_LETTERS}.jsonl")).display().to_string(),
-            (None, _) if reads_topics => {
-                set_aside.mention("`weir dead-letters` counts them");
-                return conclude(outcomes);
-            }
-            (None, [only]) => backtest::own_dead_letters(&only.name),
-            (None, _) => backtest::own_dead_letters("<pipeline>"),
+            (None, [only]) => own_dead_letters(&only.name),
+            (None, _) => own_dead_letters("<pipeline>"),
         };
+        let set_aside = report(&outcomes);
         set_aside.conclude(conclude(outcomes), &format!("see {letters}"))
     }
+}
 
-    fn run_live(&self, project: &Project, pipelines: &[Planned]) -> Result<Vec<Outcome>> {
-        let states =
-            self.live.state_dir.clone().unwrap_or(project.root.clone().unwrap_or_default().join("state"));
-        let prefix = project.settings.text("topic_prefix")?;
-        let watched =
-            Watched(pipelines.iter().map(|planned| (planned.name.clone(), Arc::default())).collect());
-        let tasks = pipelines.iter().zip(watched.0.iter()).map(|(planned, (name, monitor))| {
-            let (state, watcher) = (states.join(format!("{prefix}{name}")), Arc::clone(monitor));
-            Task {
-                name: name.clone(),
-                monitor: Arc::clone(monitor),
-                work: Box::new(move || self.run_one(planned, &state, watcher)),
-            }
-        });
-        let tasks = tasks.collect();
-        metrics::serve(self.live.metrics_listen, watched.clone())?;
-        on_stop_signal(move || watched.0.iter().for_each(|(_, monitor)| monitor.stop()))?;
-        supervise(tasks, &|| None)
+impl Live {
+    fn recovery(&self) -> Recovery {
+        if self.start_over {
+            Recovery::StartOver
+        } else if self.rebuild {
+            Recovery::Rebuild
+        } else {
+            Recovery::Resume
+        }
     }
+}
 
-    fn run_one(&self, planned: &Planned, state: &Path, monitor: Arc<Monitor>) -> Result<Ending> {
-        let live = &self.live;
-        let disk = Directory::lock(state)
-            .with_context(|| format!("cannot use the state folder {}", state.display()))?;
-        let connections = planned.tables.connect(live.skip_gaps)?;
-        let arrival = if live.until_caught_up { Arrival::UntilCaughtUp } else { Arrival::Live };
-        let recovery = match (live.start_over, live.rebuild) {
-            (true, _) => Recovery::StartOver,
-            (_, true) => Recovery::Rebuild,
-            _ => Recovery::Resume,
-        };
-        let config = Config {
-            recovery,
-            checkpoint_interval: live.checkpoint_interval,
-            ..self.resources.config(&planned.name, arrival)
-        };
-        let wiring = Wiring {
-            inputs: connections.inputs,
-            lookups: connections.lookups,
-            outputs: connections.outputs,
-            dead_letters: connections.dead_letters,
-            committers: connections.committers,
-            disk: Some(Box::new(disk)),
-            wall: Arc::new(SystemWall),
-            monitor,
-        };
-        tracing::info!(pipeline = planned.name, state = %state.display(), "starting");
-        Ok(Job { pipeline: planned.pipeline.clone(), config, wiring }.run()?)
+/// Summarizes each pipeline, and returns what is left for the last line.
+fn report(outcomes: &[Outcome]) -> SetAside {
+    let mut set_aside = SetAside::default();
+    for outcome in outcomes {
+        summarize(outcome);
+        set_aside.add(&outcome.name, &outcome.stats);
     }
+    set_aside
 }

@@ -4,12 +4,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use weir_project::{Project, TextFile};
+use weir_tools::cases::{self, Case};
 
-use crate::cases::{self, Case};
-use crate::project::{Project, TextFile};
-use crate::settings::Overrides;
-
-const SUFFIX: &str = "test.md";
+use crate::arguments::Overrides;
 
 /// Run the tests that lie beside pipelines, as NAME.test.md; needs no service
 ///
@@ -41,14 +39,9 @@ struct Tally {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let pipeline_of = |path: &PathBuf| {
-            path.to_str()
-                .and_then(|path| path.strip_suffix(SUFFIX))
-                .map_or(path.clone(), |stem| format!("{stem}sql").into())
-        };
-        let mut paths: Vec<PathBuf> = self.files.iter().map(pipeline_of).collect();
+        let mut paths: Vec<PathBuf> = self.files.iter().map(|path| cases::pipeline_of(path)).collect();
         paths.dedup();
-        let project = Project::open(&paths, &self.overrides)?;
+        let project = self.overrides.open(&paths)?;
         if project.root.is_none() && paths.is_empty() {
             bail!(
                 "there is no weir.toml here or above; name a pipeline, or start a project with `weir init`"
@@ -56,11 +49,11 @@ impl Args {
         }
         let mut tally = Tally::default();
         for file in &project.files {
-            match file.path.with_extension(SUFFIX) {
-                tests if tests.exists() || !paths.is_empty() => {
-                    self.run_file(&project, file, &tests, &mut tally)?
-                }
-                _ => writeln!(std::io::stdout(), "{} has no tests", file.path.display())?,
+            let tests = cases::tests_of(&file.path);
+            if tests.exists() || !paths.is_empty() {
+                self.run_file(&project, file, &tests, &mut tally)?;
+            } else {
+                writeln!(std::io::stdout(), "{} has no tests", file.path.display())?;
             }
         }
         let Tally { passed, rewritten, failed } = tally;
@@ -78,7 +71,8 @@ impl Args {
     }
 
     fn run_file(&self, project: &Project, pipeline: &TextFile, path: &Path, tally: &mut Tally) -> Result<()> {
-        let (file, mut out) = (TextFile::read(path)?, std::io::stdout());
+        let mut out = std::io::stdout();
+        let file = TextFile::read(path)?;
         let cases = cases::parse(&file)?;
         writeln!(out, "{}", path.display())?;
         let mut corrections = Vec::new();
@@ -101,18 +95,10 @@ impl Args {
             {
                 writeln!(out, "\n    {place}: {}\n", report.replace('\n', "\n    "))?;
             }
-            corrections
-                .extend(verdict.mismatches.into_iter().filter(|_| self.rewrite && verdict.problem.is_none()));
+            if self.rewrite && verdict.problem.is_none() {
+                corrections.extend(verdict.mismatches);
+            }
         }
-        if !corrections.is_empty() {
-            let mut lines: Vec<String> = file.text.lines().map(str::to_owned).collect();
-            corrections
-                .into_iter()
-                .rev()
-                .for_each(|mismatch| drop(lines.splice(mismatch.lines, mismatch.replacement)));
-            std::fs::write(path, lines.join("\n") + "\n")
-                .with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(())
+        cases::rewrite(&file, corrections)
     }
 }

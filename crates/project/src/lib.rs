@@ -1,0 +1,19 @@
+//! A project's settings, files and UDFs, and the one place where a pipeline is wired into a job.
+
+mod files;
+mod planned;
+mod project;
+mod resources;
+mod settings;
+mod shipped;
+mod udfs;
+mod wiring;
+
+pub use files::TextFile;
+pub use planned::Planned;
+pub use project::Project;
+pub use resources::Resources;
+pub use settings::Settings;
+pub use shipped::{Shipped, ShippedFolder, ShippedUdf};
+pub use udfs::{Udf, functions};
+pub use wiring::{Connectors, Environment, StandInSinks, StandInSources, wire};

@@ -1,0 +1,94 @@
+//! The project that Weir ships. Its files lie outside this crate, so the command embeds them and
+//! hands them over.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use include_dir::{Dir, DirEntry};
+use weir_udf::abi::Entry;
+
+use crate::files::{TextFile, has_extension};
+
+pub struct Shipped {
+    /// The text of `weir.toml`.
+    pub settings: &'static str,
+    pub folders: &'static [ShippedFolder],
+    pub udfs: &'static [ShippedUdf],
+    /// The digests of UDF files for which the shipped function of the same name stands.
+    pub superseded_udfs: &'static [&'static str],
+    /// The pipelines of the demo.
+    pub default_jobs: &'static [&'static str],
+}
+
+pub struct ShippedFolder {
+    pub name: &'static str,
+    pub contents: Dir<'static>,
+}
+
+/// A UDF that is compiled in.
+pub struct ShippedUdf {
+    pub source: &'static str,
+    pub entry: Entry,
+}
+
+struct FileToWrite {
+    path: PathBuf,
+    contents: &'static [u8],
+}
+
+impl Shipped {
+    /// Writes nothing if a file in `target` would change. Returns the number of files.
+    pub fn write_to(&self, target: &Path) -> Result<usize> {
+        let mut files =
+            vec![FileToWrite { path: target.join("weir.toml"), contents: self.settings.as_bytes() }];
+        for folder in self.folders {
+            collect(&folder.contents, &target.join(folder.name), &mut files);
+        }
+        for FileToWrite { path, contents } in &files {
+            if path.exists() && fs::read(path).ok().as_deref() != Some(contents) {
+                bail!(
+                    "{} exists and differs from the shipped one, so nothing was written; choose another folder",
+                    path.display()
+                );
+            }
+        }
+        for file in &files {
+            file.write().with_context(|| format!("cannot write {}", file.path.display()))?;
+        }
+        Ok(files.len())
+    }
+
+    /// The files directly in one of the folders.
+    pub(crate) fn folder(&self, name: &str, extension: &str) -> Vec<TextFile> {
+        let Some(folder) = self.folders.iter().find(|folder| folder.name == name) else {
+            return Vec::new();
+        };
+        let wanted = folder.contents.files().filter(|file| has_extension(file.path(), extension));
+        let files = wanted.map(|file| TextFile {
+            path: Path::new(name).join(file.path()),
+            text: String::from_utf8_lossy(file.contents()).into_owned(),
+        });
+        files.collect()
+    }
+}
+
+impl FileToWrite {
+    fn write(&self) -> std::io::Result<()> {
+        if let Some(folder) = self.path.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(&self.path, self.contents)
+    }
+}
+
+fn collect(folder: &'static Dir, target: &Path, files: &mut Vec<FileToWrite>) {
+    for entry in folder.entries() {
+        match entry {
+            DirEntry::Dir(inner) => collect(inner, target, files),
+            DirEntry::File(file) => {
+                files.push(FileToWrite { path: target.join(file.path()), contents: file.contents() });
+            }
+        }
+    }
+}

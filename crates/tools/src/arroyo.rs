@@ -1,0 +1,69 @@
+//! Hands a project's pipelines to `weir_arroyo`, to be translated or relayed.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use weir_arroyo::{Argument, Relay, Route, Translation};
+use weir_engine::{Ending, Monitor};
+use weir_project::{Planned, Project, Udf, functions};
+use weir_udf::abi::Kind;
+use weir_udf::data_type;
+
+use crate::supervisor::Task;
+
+/// Fails, with the line, at the first thing that Arroyo would refuse or get wrong.
+pub fn translate(project: &Project, planned: &Planned) -> Result<Translation> {
+    let udfs = Vec::from_iter(planned.udfs.iter().map(described));
+    Translation::new(
+        &planned.file.text,
+        &project.settings.values,
+        &planned.pipeline,
+        route(project, planned)?,
+        &udfs,
+        &functions(&planned.udfs),
+    )
+    .map_err(|error| planned.file.explain(&error))
+}
+
+/// The relay of each pipeline.
+pub fn relays(project: &Project, pipelines: &[Planned], skip_gaps: bool) -> Result<Vec<Task<'static>>> {
+    let partitions = topic_partitions(project)?;
+    let mut tasks = Vec::new();
+    for planned in pipelines {
+        let route = translate(project, planned)?.route;
+        let monitor = Arc::<Monitor>::default();
+        tasks.push(Task {
+            name: planned.name.clone(),
+            monitor: Arc::clone(&monitor),
+            work: Box::new(move || {
+                Relay { route: &route, monitor: &monitor, partitions, skip_gaps }.run()?;
+                Ok(Ending::Stopped)
+            }),
+        });
+    }
+    Ok(tasks)
+}
+
+pub fn topic_partitions(project: &Project) -> Result<usize> {
+    match project.settings.whole_number::<u16>("topic_partitions")? {
+        0 => bail!("a topic needs at least one partition"),
+        partitions => Ok(partitions.into()),
+    }
+}
+
+fn route(project: &Project, planned: &Planned) -> Result<Route> {
+    Route::new(&planned.name, &project.settings.text("topic_prefix")?, &planned.pipeline, &planned.tables)
+        .map_err(|error| planned.file.explain(&error))
+}
+
+fn described(Udf { file, function }: &Udf) -> weir_arroyo::Udf {
+    let argument = |kind: &Kind| Argument { data_type: data_type(kind.of), takes_null: kind.optional };
+    weir_arroyo::Udf {
+        name: function.name.clone(),
+        path: file.path.clone(),
+        source: file.source.clone(),
+        is_aggregate: function.is_aggregate(),
+        arguments: function.arguments.iter().map(argument).collect(),
+        result: data_type(function.result.of),
+    }
+}

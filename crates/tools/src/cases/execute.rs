@@ -1,0 +1,134 @@
+//! Runs a pipeline over records in memory.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::arrow::record_batch::RecordBatch;
+use serde_json::Value;
+use weir_connectors::SinkSpec;
+use weir_connectors::format::Format;
+use weir_engine::{Arrival, DEAD_LETTERS, Monitor, Sink, Wall, dead_letter_schema};
+use weir_plan::Table;
+use weir_project::{Connectors, Environment, Planned, Resources, StandInSinks, wire};
+
+use super::records::Records;
+use super::sources::Given;
+use crate::collector::Collectors;
+
+/// By sink table.
+pub type Results = BTreeMap<String, Written>;
+
+pub struct Written {
+    pub schema: SchemaRef,
+    pub rows: Vec<Value>,
+}
+
+pub fn straight_through(planned: &Planned, records: &Records) -> Result<Results> {
+    let mut run = Run::new(planned, records, Arrival::Complete);
+    run.advance(Until::End, None)?;
+    run.results()
+}
+
+/// Stops half way, and carries on from the checkpoint with another number of threads.
+pub fn with_restart(planned: &Planned, records: &Records) -> Result<Results> {
+    let restarted = |arrival| {
+        let mut run = Run::new(planned, records, arrival);
+        let state = tempfile::tempdir()?;
+        run.advance(Until::HalfWay, Some(state.path()))?;
+        run.advance(Until::End, Some(state.path()))?;
+        anyhow::Ok(run)
+    };
+    // Windows close before the restart too, unless the rows are too far out of order for that.
+    let run = restarted(Arrival::RowByRow)?;
+    if run.late_rows == 0 { run.results() } else { restarted(Arrival::Complete)?.results() }
+}
+
+#[derive(PartialEq)]
+enum Until {
+    HalfWay,
+    End,
+}
+
+struct Run<'a> {
+    planned: &'a Planned,
+    records: &'a Records,
+    arrival: Arrival,
+    sinks: CaseSinks,
+    late_rows: u64,
+}
+
+impl<'a> Run<'a> {
+    fn new(planned: &'a Planned, records: &'a Records, arrival: Arrival) -> Self {
+        Self { planned, records, arrival, sinks: CaseSinks(Collectors::new(usize::MAX)), late_rows: 0 }
+    }
+
+    fn advance(&mut self, until: Until, state: Option<&Path>) -> Result<()> {
+        let monitor = Arc::<Monitor>::default();
+        let mut sources = Given { records: self.records, stop: None };
+        let mut resources = Resources { threads: Some(1), ..Resources::default() };
+        if until == Until::HalfWay {
+            sources.stop = Some(Arc::clone(&monitor));
+            resources.threads = Some(2);
+        }
+        let environment = Environment {
+            connectors: Connectors::StandIns { sources: &sources, sinks: &mut self.sinks },
+            state,
+            wall: Arc::new(FarFuture),
+        };
+        let config = resources.config(&self.planned.name, self.arrival);
+        wire(self.planned, config, environment, &monitor)?.run()?;
+        self.late_rows += monitor.stats().records.values().map(|counts| counts.late).sum::<u64>();
+        Ok(())
+    }
+
+    fn results(self) -> Result<Results> {
+        let mut results = Results::new();
+        for (table, rows) in self.sinks.0.into_rows()? {
+            let lines = Format::JSON.encode(&with_decimals_as_text(&rows)?)?.lines;
+            let values =
+                serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?;
+            results.insert(table, Written { schema: rows.schema(), rows: values });
+        }
+        Ok(results)
+    }
+}
+
+/// A test can expect dead letters like the rows of any other table.
+struct CaseSinks(Collectors);
+
+impl StandInSinks for CaseSinks {
+    fn sink(&mut self, table: &Table, _spec: &SinkSpec) -> Result<Box<dyn Sink>> {
+        Ok(self.0.sink(&table.name, table.schema()))
+    }
+
+    fn dead_letters(&mut self) -> Result<Box<dyn Sink>> {
+        Ok(self.0.sink(DEAD_LETTERS, dead_letter_schema()))
+    }
+}
+
+/// A JSON number would be parsed as a double, and lose digits.
+fn with_decimals_as_text(rows: &RecordBatch) -> Result<RecordBatch> {
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
+    for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()) {
+        let data_type = if field.data_type().is_decimal() { &DataType::Utf8 } else { field.data_type() };
+        fields.push(field.as_ref().clone().with_data_type(data_type.clone()));
+        columns.push(cast(column, data_type)?);
+    }
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), columns)?)
+}
+
+/// A wall clock that no test's dates are ahead of.
+struct FarFuture;
+
+impl Wall for FarFuture {
+    fn now_ns(&self) -> i64 {
+        i64::MAX / 10 * 9
+    }
+
+    fn pause(&self, _at_most: std::time::Duration) {}
+}

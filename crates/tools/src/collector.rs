@@ -1,0 +1,66 @@
+//! Sinks that keep their rows in memory.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+use datafusion::arrow::compute::concat_batches;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use weir_engine::{Fault, Sink};
+
+/// A collector for each table.
+pub struct Collectors {
+    /// For each table alone.
+    limit_bytes: usize,
+    by_table: BTreeMap<String, Collector>,
+}
+
+impl Collectors {
+    pub fn new(limit_bytes: usize) -> Self {
+        Self { limit_bytes, by_table: BTreeMap::new() }
+    }
+
+    /// Adds to the rows that earlier sinks of the table took.
+    pub fn sink(&mut self, table: &str, schema: SchemaRef) -> Box<dyn Sink> {
+        let empty = Collector { schema, limit_bytes: self.limit_bytes, held: Arc::default() };
+        Box::new(self.by_table.entry(table.to_owned()).or_insert(empty).clone())
+    }
+
+    pub fn into_rows(self) -> Result<BTreeMap<String, RecordBatch>> {
+        let mut rows = BTreeMap::new();
+        for (table, collector) in self.by_table {
+            let held = collector.held.lock().unwrap_or_else(PoisonError::into_inner);
+            rows.insert(table, concat_batches(&collector.schema, &held.batches)?);
+        }
+        Ok(rows)
+    }
+}
+
+/// Clones share their rows.
+#[derive(Clone)]
+struct Collector {
+    schema: SchemaRef,
+    limit_bytes: usize,
+    held: Arc<Mutex<Held>>,
+}
+
+#[derive(Default)]
+struct Held {
+    batches: Vec<RecordBatch>,
+    bytes: usize,
+}
+
+impl Sink for Collector {
+    fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
+        let mut held = self.held.lock().unwrap_or_else(PoisonError::into_inner);
+        held.bytes += rows.get_array_memory_size();
+        held.batches.push(rows.clone());
+        if held.bytes > self.limit_bytes {
+            return Err(Fault::Permanent(
+                "the rows pass --memory-limit; raise it, or group them by a window".to_owned(),
+            ));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,9 @@
+//! Writes seeded traffic to files or to Kafka.
+
+mod files;
+mod producer;
+mod recipe;
+
+pub use files::{write_file, write_lines};
+pub use producer::{Producer, SendReporter};
+pub use recipe::{Recipe, Round};

@@ -1,0 +1,16 @@
+//! What Weir's commands do. Nothing here parses an argument, draws on a terminal or handles a signal.
+
+pub mod arroyo;
+pub mod backtest;
+pub mod cases;
+mod collector;
+pub mod dead_letters;
+pub mod demo;
+pub mod generate;
+pub mod live;
+pub mod metrics;
+pub mod migrate;
+pub mod query;
+pub mod reporter;
+pub mod serve;
+pub mod supervisor;

@@ -1,0 +1,125 @@
+//! Every metric, and how it is read from a job's statistics.
+
+use prometheus_client::metrics::MetricType;
+use weir_engine::{PartitionStats, Phase, SinkStats, Stats, SystemWall, Wall};
+
+pub struct Family {
+    pub name: &'static str,
+    pub kind: MetricType,
+    pub help: &'static str,
+    pub samples: fn(&Stats) -> Vec<Sample>,
+}
+
+pub struct Sample {
+    /// Names and values, besides the pipeline's.
+    pub labels: Vec<(&'static str, String)>,
+    pub value: f64,
+}
+
+pub const FAMILIES: &[Family] = &[
+    gauge("up", "1 unless the pipeline has failed", |stats| {
+        one(Some(flag(!matches!(stats.phase, Phase::Failed(_)))))
+    }),
+    counter("records_read", "Records read", |stats| {
+        stats.records.iter().map(|(table, counts)| of_table(table, counts.read)).collect()
+    }),
+    counter("records", "Records by outcome", records_by_outcome),
+    counter("results", "Rows produced for a sink", |stats| {
+        stats.results.iter().map(|(table, rows)| of_table(table, *rows)).collect()
+    }),
+    counter("lost_results", "Result rows sent to the dead letters", |stats| {
+        one(Some(stats.lost_results as f64))
+    }),
+    gauge("partition_lag", "Offsets not yet read", |stats| partitions(stats, |of| Some(of.lag? as f64))),
+    gauge("partition_watermark_seconds", "Event time that a partition has reached", |stats| {
+        partitions(stats, |of| of.watermark_ns.map(seconds))
+    }),
+    gauge("partition_holds_clock", "1 for the slowest partition", |stats| {
+        partitions(stats, |of| Some(flag(of.holds_clock)))
+    }),
+    gauge("partition_idle", "1 if read to its end and silent", |stats| {
+        partitions(stats, |of| Some(flag(of.idle)))
+    }),
+    gauge("partition_paused", "1 if waiting for slower partitions", |stats| {
+        partitions(stats, |of| Some(flag(of.paused)))
+    }),
+    gauge("clock_seconds", "Event time up to which windows close", |stats| one(stats.clock_ns.map(seconds))),
+    gauge("state_bytes", "Window state in memory", |stats| one(Some(stats.state_bytes as f64))),
+    counter("checkpoints", "Checkpoints saved and delivered", |stats| one(Some(stats.checkpoints as f64))),
+    gauge("checkpoint_age_seconds", "Time since everything was saved and delivered", |stats| {
+        one(stats.checkpoint_at_ns.map(|at_ns| seconds(SystemWall.now_ns() - at_ns)))
+    }),
+    counter("sink_writes", "Successful writes to a service", |stats| services(stats, |of| of.writes as f64)),
+    counter("sink_write_seconds", "Time those writes took", |stats| {
+        services(stats, |of| of.busy.as_secs_f64())
+    }),
+    counter("sink_retries", "Failed attempts to reach a service", |stats| {
+        services(stats, |of| of.retries as f64)
+    }),
+    gauge("sink_down", "1 while the pipeline waits for a service", |stats| {
+        services(stats, |of| flag(of.down.is_some()))
+    }),
+];
+
+const fn gauge(name: &'static str, help: &'static str, samples: fn(&Stats) -> Vec<Sample>) -> Family {
+    Family { name, kind: MetricType::Gauge, help, samples }
+}
+
+const fn counter(name: &'static str, help: &'static str, samples: fn(&Stats) -> Vec<Sample>) -> Family {
+    Family { name, kind: MetricType::Counter, help, samples }
+}
+
+fn records_by_outcome(stats: &Stats) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for (table, counts) in &stats.records {
+        let outcomes = [
+            ("accepted", counts.accepted),
+            ("late", counts.late),
+            ("rejected", counts.rejected),
+            ("tombstone", counts.tombstones),
+        ];
+        for (outcome, count) in outcomes {
+            let labels = vec![("table", table.clone()), ("outcome", outcome.to_owned())];
+            samples.push(Sample { labels, value: count as f64 });
+        }
+    }
+    samples
+}
+
+fn of_table(table: &str, count: u64) -> Sample {
+    Sample { labels: vec![("table", table.to_owned())], value: count as f64 }
+}
+
+fn one(value: Option<f64>) -> Vec<Sample> {
+    match value {
+        Some(value) => vec![Sample { labels: Vec::new(), value }],
+        None => Vec::new(),
+    }
+}
+
+fn partitions(stats: &Stats, value: fn(&PartitionStats) -> Option<f64>) -> Vec<Sample> {
+    let mut samples = Vec::new();
+    for ((table, partition), of) in &stats.partitions {
+        if let Some(value) = value(of) {
+            let labels = vec![("table", table.clone()), ("partition", partition.to_string())];
+            samples.push(Sample { labels, value });
+        }
+    }
+    samples
+}
+
+fn services(stats: &Stats, value: fn(&SinkStats) -> f64) -> Vec<Sample> {
+    let samples = stats
+        .services
+        .iter()
+        .map(|(service, of)| Sample { labels: vec![("service", service.clone())], value: value(of) });
+    samples.collect()
+}
+
+fn flag(is_set: bool) -> f64 {
+    f64::from(u8::from(is_set))
+}
+
+fn seconds(nanoseconds: i64) -> f64 {
+    nanoseconds as f64 / 1e9
+}

@@ -1,0 +1,128 @@
+//! Runs one `SELECT` over files or topics, writing to no sink.
+//!
+//! A query runs as a stream where it can. Where it cannot, as with `ORDER BY` or an aggregate
+//! without a window, and the input ends, the streaming part is collected and DataFusion does the rest.
+
+pub mod infer;
+mod sinks;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::error::DataFusionError;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use weir_connectors::{Feed, Tables};
+use weir_engine::{Arrival, Monitor, Stats};
+use weir_plan::{Batch, Query, QueryError, plain_message};
+use weir_project::{Connectors, Environment, Planned, Project, Resources, TextFile, functions, wire};
+
+use self::sinks::QuerySinks;
+pub use self::sinks::RowWriter;
+use crate::backtest::{Inputs, TableInput, run_over_files};
+use crate::collector::Collectors;
+
+/// What a query's job is called.
+pub const NAME: &str = "query";
+
+pub struct Session<'a> {
+    pub project: &'a Project,
+    /// The tables and views that a query may name.
+    pub declarations: TextFile,
+    /// As for a backtest. Without any, tables are read from their topics.
+    pub inputs: Vec<TableInput>,
+    pub follows: bool,
+    pub resources: Resources,
+}
+
+pub struct Answer {
+    pub ending: Result<()>,
+    /// What was read and set aside, also before a failure.
+    pub stats: Stats,
+}
+
+struct PlannedQuery {
+    stream: Planned,
+    /// What cannot run as a stream.
+    rest: Option<Batch>,
+}
+
+impl Session<'_> {
+    /// `query` is a `SELECT`, or just the name of a table or view.
+    pub fn run(&self, query: &str, writer: &dyn RowWriter) -> Answer {
+        let sql =
+            if infer::is_bare_name(query) { format!("SELECT * FROM {query}") } else { query.to_owned() };
+        let monitor = Arc::<Monitor>::default();
+        let ending = self.answer(&sql, writer, &monitor);
+        let stats = monitor.stats().clone();
+        Answer { ending, stats }
+    }
+
+    fn answer(&self, sql: &str, writer: &dyn RowWriter, monitor: &Arc<Monitor>) -> Result<()> {
+        let PlannedQuery { stream, rest } = self.plan(sql)?;
+        let Some(rest) = rest else {
+            self.run_stream(&stream, &mut QuerySinks::Streamed { writer, monitor }, monitor)?;
+            return writer.finish(&stream.pipeline.sinks[0].table.schema());
+        };
+        let mut collectors = Collectors::new(self.resources.memory_limit_bytes);
+        if !stream.pipeline.sinks.is_empty() {
+            self.run_stream(&stream, &mut QuerySinks::Collected(&mut collectors), monitor)?;
+        }
+        run_batch(rest, &collectors.into_rows()?, writer)
+    }
+
+    fn plan(&self, sql: &str) -> Result<PlannedQuery> {
+        let declarations = &self.declarations;
+        let settings = &self.project.settings;
+        let file = TextFile { path: NAME.into(), text: sql.to_owned() };
+        let udfs = self.project.udfs(&format!("{} {sql}", declarations.text))?;
+        let planned = weir_plan::plan_query(
+            &declarations.text,
+            sql,
+            !self.follows,
+            &settings.values,
+            &functions(&udfs),
+        );
+        let Query { pipeline, rest } = planned.map_err(|error| match error {
+            QueryError::InDeclarations(error) => declarations.explain(&error),
+            QueryError::InQuery(error) => file.explain(&error),
+        })?;
+        let installation = settings.installation_for(&declarations.text)?;
+        let tables =
+            Tables::read(NAME, &pipeline, &installation).map_err(|error| declarations.explain(&error))?;
+        let stream = Planned { name: NAME.to_owned(), file, pipeline, tables, udfs };
+        Ok(PlannedQuery { stream, rest })
+    }
+
+    fn run_stream(&self, planned: &Planned, sinks: &mut QuerySinks, monitor: &Arc<Monitor>) -> Result<()> {
+        let declares_files = planned.tables.sources.iter().all(|source| matches!(source.feed, Feed::File(_)));
+        if declares_files || !self.inputs.is_empty() {
+            let inputs = Inputs::for_query(&self.inputs, planned)?;
+            let arrival = if self.follows { Arrival::RowByRow } else { Arrival::Complete };
+            let environment = Environment::new(Connectors::StandIns { sources: &inputs, sinks });
+            let job = wire(planned, self.resources.config(NAME, arrival), environment, monitor)?;
+            run_over_files(job, monitor)?;
+        } else {
+            let arrival = if self.follows { Arrival::Live } else { Arrival::UntilCaughtUp };
+            let environment = Environment::new(Connectors::ReadOnly { from_now: self.follows, sinks });
+            wire(planned, self.resources.config(NAME, arrival), environment, monitor)?.run()?;
+        }
+        Ok(())
+    }
+}
+
+fn run_batch(rest: Batch, collected: &BTreeMap<String, RecordBatch>, writer: &dyn RowWriter) -> Result<()> {
+    // One partition keeps the rows in order, and hands an aggregate UDF its whole group.
+    let context = SessionContext::new_with_config(SessionConfig::new().with_target_partitions(1));
+    let plain = |error: DataFusionError| anyhow!(plain_message(&error));
+    tokio::runtime::Builder::new_current_thread().build()?.block_on(async {
+        let plan = rest.over(collected).map_err(plain)?;
+        let frame = context.execute_logical_plan(plan).await.map_err(plain)?;
+        let schema = Arc::clone(frame.schema().inner());
+        for rows in frame.collect().await.map_err(plain)? {
+            writer.write(&rows)?;
+        }
+        writer.finish(&schema)
+    })
+}

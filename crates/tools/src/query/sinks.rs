@@ -1,0 +1,51 @@
+//! Where a query's rows go: straight to the user, or into memory for the batch part to read.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use weir_connectors::SinkSpec;
+use weir_engine::{Fault, Monitor, Sink};
+use weir_plan::Table;
+use weir_project::StandInSinks;
+
+use crate::collector::Collectors;
+
+/// Shows the rows of the answer.
+pub trait RowWriter {
+    fn write(&self, rows: &RecordBatch) -> Result<()>;
+
+    /// A sink that writes likewise, and stops the job when no more rows are wanted.
+    fn as_sink(&self, monitor: &Arc<Monitor>) -> Box<dyn Sink>;
+
+    /// Follows the last rows, also if there were none.
+    fn finish(&self, schema: &SchemaRef) -> Result<()>;
+}
+
+pub enum QuerySinks<'a> {
+    Streamed { writer: &'a dyn RowWriter, monitor: &'a Arc<Monitor> },
+    Collected(&'a mut Collectors),
+}
+
+impl StandInSinks for QuerySinks<'_> {
+    fn sink(&mut self, table: &Table, _spec: &SinkSpec) -> Result<Box<dyn Sink>> {
+        Ok(match self {
+            Self::Streamed { writer, monitor } => writer.as_sink(monitor),
+            Self::Collected(collectors) => collectors.sink(&table.name, table.schema()),
+        })
+    }
+
+    fn dead_letters(&mut self) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(Discard))
+    }
+}
+
+/// For dead letters, which a query only counts.
+struct Discard;
+
+impl Sink for Discard {
+    fn write(&mut self, _rows: &RecordBatch) -> Result<(), Fault> {
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Sets up `weir_serve` from a project's settings and UDFs.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
+use datafusion::arrow::datatypes::DataType;
+use weir_plan::plain_message;
+use weir_project::{Project, Shipped, Udf};
+use weir_serve::{Backend, Config, NetworkRule, Server};
+
+const NETWORK_FUNCTION: &str = "ip_network";
+
+/// The server of the project around the current folder, which reads results from the services.
+pub fn on_services(shipped: &'static Shipped, assignments: &[String], address: SocketAddr) -> Result<Server> {
+    bind(address, &open_project(shipped, assignments)?, Backend::Services)
+}
+
+pub(crate) fn bind(address: SocketAddr, project: &Project, backend: Backend) -> Result<Server> {
+    let udfs = project.udfs(NETWORK_FUNCTION)?;
+    let network_rule = network_rule(&udfs, project.settings.text("trusted_proxies")?)?;
+    Ok(Server::bind(address, Config::read(&project.settings.values)?, network_rule, backend)?)
+}
+
+/// The server's own settings fall back on the shipped ones, so that a token given in the
+/// environment counts even if weir.toml does not name it.
+fn open_project(shipped: &'static Shipped, assignments: &[String]) -> Result<Project> {
+    let name_of = |assignment: &str| assignment.split('=').next().unwrap_or_default().to_owned();
+    let (own, others): (Vec<_>, _) =
+        assignments.iter().cloned().partition(|given| Config::owns(&name_of(given)));
+    let assigned = Vec::from_iter(own.iter().map(|given| name_of(given)));
+    let mut project = Project::open(shipped, &[], &others)?;
+    let values = &mut project.settings.values;
+    for (name, value) in Project::shipped(shipped, &own)?.settings.values {
+        if Config::owns(&name) && (assigned.contains(&name) || !values.contains_key(&name)) {
+            values.insert(name, value);
+        }
+    }
+    Ok(project)
+}
+
+/// The very function that the pipelines call, which a project may have replaced with its own.
+fn network_rule(udfs: &[Udf], proxies: String) -> Result<NetworkRule> {
+    let find = |name: &str| {
+        let udf = udfs.iter().find(|udf| udf.function.name == name);
+        udf.map(|udf| udf.function.clone()).with_context(|| format!("there is no function {name}"))
+    };
+    let text = |text: &str| Arc::new(StringArray::from(vec![text])) as ArrayRef;
+    find("checked_proxies")?.call(vec![text(&proxies)], 1).map_err(|error| anyhow!(plain_message(&error)))?;
+    let function = find(NETWORK_FUNCTION)?;
+    if function.is_aggregate() || function.result_type() != DataType::Utf8 {
+        bail!("{NETWORK_FUNCTION} must return text, and not be an aggregate");
+    }
+    Ok(Box::new(move |ip| {
+        // A project's own function may take the address alone.
+        let arguments = [ip, &proxies].into_iter().take(function.arguments.len()).map(text).collect();
+        let networks = function.call(arguments, 1).ok()?;
+        networks.as_string::<i32>().iter().next()?.map(str::to_owned)
+    }))
+}

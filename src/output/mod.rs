@@ -1,0 +1,7 @@
+//! The text that several commands write.
+
+pub mod logging;
+pub mod progress;
+pub mod rows;
+pub mod set_aside;
+pub mod summary;

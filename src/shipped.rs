@@ -1,0 +1,92 @@
+//! The shipped project, embedded, with its UDFs compiled in.
+
+use include_dir::include_dir;
+use weir_project::{Shipped, ShippedFolder, ShippedUdf};
+
+pub static SHIPPED: Shipped = Shipped {
+    settings: include_str!("../weir.toml"),
+    folders: &[
+        ShippedFolder { name: "pipelines", contents: include_dir!("$CARGO_MANIFEST_DIR/pipelines") },
+        ShippedFolder { name: "udfs", contents: include_dir!("$CARGO_MANIFEST_DIR/udfs") },
+        ShippedFolder { name: "sql", contents: include_dir!("$CARGO_MANIFEST_DIR/sql") },
+    ],
+    udfs: UDFS,
+    superseded_udfs: SUPERSEDED,
+    default_jobs: &["hot_keys", "login_anomalies", "risk_checks", "index_prices"],
+};
+
+#[path = "../udfs"]
+mod files {
+    pub mod as_listed;
+    pub mod cache_key;
+    pub mod checked_flows;
+    pub mod checked_log_format;
+    pub mod checked_proxies;
+    pub mod checked_weights;
+    pub mod clamped_count;
+    pub mod clamped_mean;
+    pub mod exchange_weight;
+    pub mod failures_before_success;
+    pub mod id_order;
+    pub mod ip_network;
+    pub mod json_string;
+    pub mod log_client;
+    pub mod log_line;
+    pub mod log_request;
+    pub mod log_status;
+    pub mod log_time;
+    pub mod missing_links;
+    pub mod percentile;
+    pub mod plain_decimal;
+    pub mod stage_width;
+    pub mod step_stage;
+    pub mod top_speed;
+}
+
+macro_rules! sources_and_entries {
+    ($($name:ident),*) => {
+        &[$(ShippedUdf {
+            source: include_str!(concat!("../udfs/", stringify!($name), ".rs")),
+            entry: files::$name::weir_entry,
+        }),*]
+    };
+}
+
+const UDFS: &[ShippedUdf] = sources_and_entries!(
+    as_listed,
+    cache_key,
+    checked_flows,
+    checked_log_format,
+    checked_proxies,
+    checked_weights,
+    clamped_count,
+    clamped_mean,
+    exchange_weight,
+    failures_before_success,
+    id_order,
+    ip_network,
+    json_string,
+    log_client,
+    log_line,
+    log_request,
+    log_status,
+    log_time,
+    missing_links,
+    percentile,
+    plain_decimal,
+    stage_width,
+    step_stage,
+    top_speed
+);
+
+/// The digests of files that `weir init` wrote in earlier releases. Such a copy is nobody's own
+/// work, so the shipped function stands for it, and no Rust is needed to run the project.
+/// When you change a file in udfs/, add its released digest here.
+const SUPERSEDED: &[&str] = &[
+    "0361ce01e8a36496f54ec69bc4ab691d4ebce95f3dbe83cf134026d778976a4b", // checked_weights
+    "bc6e64ada8c55722e255dcab2b9ee0f256b1e27791448ad0497405c8b57be087", // exchange_weight
+    "8b9bfb0081a50984d5aa9d7af9c16b72a6924dfb29a7aa764733fb43b376dc0c", // ip_network
+    "5569539a762c3215690c0078403aa4345a41066641d4285e9bbdbe1dab8d572e", // log_client
+    "9f756784f3e7640c06b422e2a1cca591f5e426a855b62953797b8c1b7b0ff9f0", // log_line
+    "65dcf2ec53700da63cc5707bb2f3f73fcfed5d2c6650376497e8c9dd10daf15e", // log_status
+];
