@@ -7,6 +7,7 @@ mod differential;
 mod engine;
 mod files;
 mod fuzz;
+mod layout;
 mod live;
 mod meaning;
 mod own_udfs;
