@@ -9,13 +9,7 @@ serde_json = "1"
 // A client writes its user name, its URL and its headers. So each format is read by the position
 // of what the server writes, and a field that could be read in two ways is left out.
 
-use std::borrow::Cow;
-use std::fmt::Write;
-
 use arroyo_udf_plugin::udf;
-
-/// How many prefixes, and how many JSON wrappers, may lie around a line.
-const MAX_LAYERS: usize = 8;
 
 /// An access log record as a line in the common format, with `-` for each field that it lacks.
 /// Null if it has no time in a known format. `format` comes from `checked_log_format`, and
@@ -46,7 +40,9 @@ impl Parser<'_> {
         }
         let prefix::Layer { text, time, utc_offset_seconds } = *layers.last()?;
         if text.starts_with('{') {
-            return json::read(text, time, self);
+            let read_record = &|record: &str, depth| Self { depth, ..self }.read(record);
+            let context = json::Context { proxies: self.proxies, depth: self.depth, read_record };
+            return json::read(text, time, context);
         }
         if common::needs_no_change(text, self.proxies) {
             return Some(text.to_owned());
@@ -62,115 +58,124 @@ impl Parser<'_> {
             None => common::read(text, self.proxies),
         }
     }
+}
 
-    fn deeper(self) -> Option<Self> {
-        (self.depth < MAX_LAYERS).then_some(Self { depth: self.depth + 1, ..self })
+/// What every format is read into.
+mod entry {
+    use std::borrow::Cow;
+    use std::fmt::Write;
+
+    use super::client;
+    use super::words::{is_status, present};
+
+    /// One request. A field that the record lacks is empty or `-`.
+    #[derive(Default)]
+    pub struct Entry<'a> {
+        pub time: Cow<'a, str>,
+        /// Whoever opened the connection.
+        pub peer: &'a str,
+        /// The forwarded-for list that the peer sent.
+        pub forwarded: &'a str,
+        pub method: &'a str,
+        pub target: Cow<'a, str>,
+        /// With `query`, stands in for a missing target. A server's rewrites may have changed them.
+        pub path: &'a str,
+        pub query: &'a str,
+        pub protocol: &'a str,
+        pub status: &'a str,
     }
-}
 
-/// One request. A field that the record lacks is empty or `-`.
-#[derive(Default)]
-struct Entry<'a> {
-    time: Cow<'a, str>,
-    /// Whoever opened the connection.
-    peer: &'a str,
-    /// The forwarded-for list that the peer sent.
-    forwarded: &'a str,
-    method: &'a str,
-    target: Cow<'a, str>,
-    /// With `query`, stands in for a missing target. A server's rewrites may have changed them.
-    path: &'a str,
-    query: &'a str,
-    protocol: &'a str,
-    status: &'a str,
-}
-
-impl<'a> Entry<'a> {
-    /// Takes the parts of a request such as `GET /item?id=7 HTTP/1.1`, if it is one.
-    fn with_request(self, request: &'a str) -> Self {
-        let mut words = request.splitn(3, ' ');
-        match (words.next(), words.next()) {
-            (Some(method), Some(target)) if !method.contains('/') => {
-                Self { method, target: target.into(), protocol: words.next().unwrap_or(""), ..self }
+    impl<'a> Entry<'a> {
+        /// Takes the parts of a request such as `GET /item?id=7 HTTP/1.1`, if it is one.
+        pub fn with_request(self, request: &'a str) -> Self {
+            let mut words = request.splitn(3, ' ');
+            match (words.next(), words.next()) {
+                (Some(method), Some(target)) if !method.contains('/') => {
+                    Self { method, target: target.into(), protocol: words.next().unwrap_or(""), ..self }
+                }
+                _ => self,
             }
-            _ => self,
         }
-    }
 
-    fn line(&self, proxies: &str) -> String {
-        let mut line = String::with_capacity(96 + self.target.len() + self.path.len() + self.query.len());
-        client::write(&mut line, self.peer, self.forwarded, proxies);
-        let _ = write!(line, " - - [{}] \"", self.time);
-        push_escaped(&mut line, &present(self.method).unwrap_or("-").to_ascii_uppercase());
-        if let Some(target) = present(&self.target).or(present(self.path)) {
-            line.push(' ');
-            push_escaped(&mut line, target);
-            let lacks_query = present(&self.target).is_none() && !target.contains('?');
-            if let Some(query) = present(self.query.trim_start_matches('?')).filter(|_| lacks_query) {
-                line.push('?');
-                push_escaped(&mut line, query);
-            }
-            if let Some(protocol) = present(self.protocol) {
+        pub fn line(&self, proxies: &str) -> String {
+            let mut line = String::with_capacity(96 + self.target.len() + self.path.len() + self.query.len());
+            client::write(&mut line, self.peer, self.forwarded, proxies);
+            let _ = write!(line, " - - [{}] \"", self.time);
+            push_escaped(&mut line, &present(self.method).unwrap_or("-").to_ascii_uppercase());
+            if let Some(target) = present(&self.target).or(present(self.path)) {
                 line.push(' ');
-                push_escaped(&mut line, protocol);
+                push_escaped(&mut line, target);
+                let lacks_query = present(&self.target).is_none() && !target.contains('?');
+                if let Some(query) = present(self.query.trim_start_matches('?')).filter(|_| lacks_query) {
+                    line.push('?');
+                    push_escaped(&mut line, query);
+                }
+                if let Some(protocol) = present(self.protocol) {
+                    line.push(' ');
+                    push_escaped(&mut line, protocol);
+                }
             }
-        }
-        line.push_str("\" ");
-        line.push_str(if is_status(self.status) { self.status } else { "-" });
-        line
-    }
-}
-
-/// Escapes as nginx does, and keeps what nginx has escaped already.
-fn push_escaped(line: &mut String, text: &str) {
-    for (at, character) in text.char_indices() {
-        match character {
-            '"' => line.push_str("\\x22"),
-            '\\' if !text[at..].starts_with("\\x") => line.push_str("\\x5C"),
-            '\0'..=' ' => {
-                let _ = write!(line, "%{:02X}", character as u8);
-            }
-            _ => line.push(character),
+            line.push_str("\" ");
+            line.push_str(if is_status(self.status) { self.status } else { "-" });
+            line
         }
     }
-}
 
-fn present(text: &str) -> Option<&str> {
-    Some(text).filter(|text| !text.is_empty() && *text != "-")
-}
-
-fn is_digits(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
-}
-
-fn is_status(text: &str) -> bool {
-    text.len() == 3 && is_digits(text)
-}
-
-/// The text up to the first space, and the text after that space.
-fn first_word(text: &str) -> (&str, &str) {
-    match text.bytes().position(|byte| byte == b' ') {
-        Some(space) => (&text[..space], &text[space + 1..]),
-        None => (text, ""),
+    /// Escapes as nginx does, and keeps what nginx has escaped already.
+    fn push_escaped(line: &mut String, text: &str) {
+        for (at, character) in text.char_indices() {
+            match character {
+                '"' => line.push_str("\\x22"),
+                '\\' if !text[at..].starts_with("\\x") => line.push_str("\\x5C"),
+                '\0'..=' ' => {
+                    let _ = write!(line, "%{:02X}", character as u8);
+                }
+                _ => line.push(character),
+            }
+        }
     }
 }
 
-/// Where the first quote is that no backslash escapes.
-fn closing_quote(text: &str) -> Option<usize> {
-    let backslashes_before = |at: usize| text[..at].bytes().rev().take_while(|&byte| byte == b'\\').count();
-    memchr::memchr_iter(b'"', text.as_bytes()).find(|&quote| backslashes_before(quote) % 2 == 0)
-}
+/// Finds and judges the parts of a line.
+mod words {
+    pub fn present(text: &str) -> Option<&str> {
+        Some(text).filter(|text| !text.is_empty() && *text != "-")
+    }
 
-/// For proxies that escape no quotes: a request is three words, whatever they hold. `text` starts
-/// after the opening quote. Gives the request, and what follows it.
-fn unescaped_request(text: &str) -> Option<(&str, &str)> {
-    let end = text.match_indices(' ').nth(2).map_or(text.len(), |(space, _)| space);
-    Some((text[..end].strip_suffix('"')?, text[end..].trim_ascii_start()))
-}
+    pub fn is_digits(text: &str) -> bool {
+        !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+    }
 
-/// HAProxy and AWS put a port even after an IPv6 address without brackets.
-fn without_port(text: &str) -> Option<&str> {
-    text.rsplit_once(':').filter(|(_, port)| is_digits(port)).map(|(host, _)| host)
+    pub fn is_status(text: &str) -> bool {
+        text.len() == 3 && is_digits(text)
+    }
+
+    /// The text up to the first space, and the text after that space.
+    pub fn first_word(text: &str) -> (&str, &str) {
+        match text.bytes().position(|byte| byte == b' ') {
+            Some(space) => (&text[..space], &text[space + 1..]),
+            None => (text, ""),
+        }
+    }
+
+    /// Where the first quote is that no backslash escapes.
+    pub fn closing_quote(text: &str) -> Option<usize> {
+        let backslashes_before =
+            |at: usize| text[..at].bytes().rev().take_while(|&byte| byte == b'\\').count();
+        memchr::memchr_iter(b'"', text.as_bytes()).find(|&quote| backslashes_before(quote) % 2 == 0)
+    }
+
+    /// For proxies that escape no quotes: a request is three words, whatever they hold. `text` starts
+    /// after the opening quote. Gives the request, and what follows it.
+    pub fn unescaped_request(text: &str) -> Option<(&str, &str)> {
+        let end = text.match_indices(' ').nth(2).map_or(text.len(), |(space, _)| space);
+        Some((text[..end].strip_suffix('"')?, text[end..].trim_ascii_start()))
+    }
+
+    /// HAProxy and AWS put a port even after an IPv6 address without brackets.
+    pub fn without_port(text: &str) -> Option<&str> {
+        text.rsplit_once(':').filter(|(_, port)| is_digits(port)).map(|(host, _)| host)
+    }
 }
 
 mod time {
@@ -304,7 +309,11 @@ mod client {
 
 /// What syslog, Kubernetes and others put before a line.
 mod prefix {
-    use super::{MAX_LAYERS, aws, client, closing_quote, first_word, is_digits, time};
+    use super::words::{closing_quote, first_word, is_digits};
+    use super::{aws, client, time};
+
+    /// How many prefixes, and how many JSON wrappers, may lie around a line.
+    pub const MAX_LAYERS: usize = 8;
 
     #[derive(Clone, Copy, Default)]
     pub struct Layer<'a> {
@@ -421,7 +430,8 @@ mod common {
     use std::borrow::Cow;
     use std::net::IpAddr;
 
-    use super::{client, closing_quote, first_word, present, time};
+    use super::words::{closing_quote, first_word, present};
+    use super::{client, time};
 
     /// A line, cut at its time.
     struct Parts<'a> {
@@ -547,7 +557,9 @@ mod common {
 /// `[time] "request" status … "forwarded-for" "user agent" "id" "host" "upstream"`, and Istio's
 /// longer form, which goes on with the peer.
 mod envoy {
-    use super::{Entry, client, first_word, is_digits, present, time, unescaped_request};
+    use super::entry::Entry;
+    use super::words::{first_word, is_digits, present, unescaped_request};
+    use super::{client, time};
 
     /// The user agent, the request id, the host and the upstream.
     const FIELDS_AFTER_FORWARDED: usize = 4;
@@ -598,7 +610,9 @@ mod envoy {
 
 /// `peer:port [time] frontend backend/server timers status … {headers} "request"`
 mod haproxy {
-    use super::{Entry, time, without_port};
+    use super::entry::Entry;
+    use super::time;
+    use super::words::without_port;
 
     pub fn read(line: &str, utc_offset_seconds: i32) -> Option<Entry<'_>> {
         let mut words = line.splitn(7, ' ');
@@ -621,7 +635,9 @@ mod haproxy {
 /// `[type] time balancer peer:port target:port three timers status status bytes bytes "request"`:
 /// an application load balancer, or without the type a classic one.
 mod aws {
-    use super::{Entry, first_word, time, unescaped_request, without_port};
+    use super::entry::Entry;
+    use super::time;
+    use super::words::{first_word, unescaped_request, without_port};
 
     pub fn read(line: &str) -> Option<Entry<'_>> {
         let line = match first_word(line) {
@@ -646,7 +662,25 @@ mod json {
 
     use serde_json::{Map, Value};
 
-    use super::{Entry, Parser, is_status, present, time};
+    use super::entry::Entry;
+    use super::prefix::MAX_LAYERS;
+    use super::time;
+    use super::words::{is_status, present};
+
+    #[derive(Clone, Copy)]
+    pub struct Context<'a> {
+        pub proxies: &'a str,
+        /// How many wrappers lie around the object.
+        pub depth: usize,
+        /// Reads a wrapped record of any format, at a depth.
+        pub read_record: &'a dyn Fn(&str, usize) -> Option<String>,
+    }
+
+    impl Context<'_> {
+        fn deeper(self) -> Option<Self> {
+            (self.depth < MAX_LAYERS).then_some(Self { depth: self.depth + 1, ..self })
+        }
+    }
 
     #[derive(Clone, Copy, PartialEq)]
     enum Field {
@@ -733,18 +767,18 @@ mod json {
     }
 
     /// `outer_time` counts if the record has none of its own.
-    pub fn read(text: &str, outer_time: &str, parser: Parser) -> Option<String> {
+    pub fn read(text: &str, outer_time: &str, context: Context) -> Option<String> {
         // Without `escape=json`, nginx writes a quote as `\x22`, which JSON does not allow.
         let record: Map<String, Value> = serde_json::from_str(text)
             .or_else(|_| serde_json::from_str(&text.replace("\\x", "\\\\x")))
             .ok()?;
         match record.get("resourceLogs") {
-            Some(resources) => read_object(&open_telemetry_record(resources)?, outer_time, parser),
-            None => read_object(&record, outer_time, parser),
+            Some(resources) => read_object(&open_telemetry_record(resources)?, outer_time, context),
+            None => read_object(&record, outer_time, context),
         }
     }
 
-    fn read_object(object: &Map<String, Value>, outer_time: &str, parser: Parser) -> Option<String> {
+    fn read_object(object: &Map<String, Value>, outer_time: &str, context: Context) -> Option<String> {
         let fields = Fields::of(object);
         let time = fields.texts(Field::Time).chain([outer_time]).find_map(time::read);
         let first = |field| fields.texts(field).find_map(present).unwrap_or("");
@@ -764,8 +798,8 @@ mod json {
         let facts = [entry.peer, entry.method, entry.status].iter().filter(|fact| !fact.is_empty()).count();
         if facts < 2 {
             let wrapped = fields.values(Field::Wrapped).find_map(|wrapped| match wrapped {
-                Value::String(record) => parser.deeper()?.read(record),
-                Value::Object(inner) => read_object(inner, time.as_deref().unwrap_or(""), parser.deeper()?),
+                Value::String(record) => (context.read_record)(record, context.deeper()?.depth),
+                Value::Object(inner) => read_object(inner, time.as_deref().unwrap_or(""), context.deeper()?),
                 _ => None,
             });
             let is_request =
@@ -774,7 +808,7 @@ mod json {
                 return wrapped;
             }
         }
-        Some(Entry { time: time?, ..entry }.line(parser.proxies))
+        Some(Entry { time: time?, ..entry }.line(context.proxies))
     }
 
     /// Fluentd, Fluent Bit and Vector call the client of an Apache line `host`.
@@ -871,7 +905,9 @@ mod json {
 
 /// A line in the user's own format, which `checked_log_format` spells as text and `${field}`s.
 mod stated {
-    use super::{Entry, client, closing_quote, present, time};
+    use super::entry::Entry;
+    use super::words::{closing_quote, present};
+    use super::{client, time};
 
     /// The bytes that one search may look at. A line whose fields are quoted needs its own length.
     const MAX_STEPS: usize = 1 << 18;
