@@ -2,6 +2,7 @@
 
 mod avro;
 pub mod clickhouse;
+mod columns;
 mod console;
 pub mod file;
 pub mod format;
@@ -13,4 +14,5 @@ mod tables;
 mod validation;
 
 pub use console::Stdout;
-pub use tables::{Connections, Feed, Installation, LookupSpec, SinkSpec, SourceSpec, Tables};
+pub use kafka::Installation;
+pub use tables::{Connections, Feed, LookupSpec, SinkSpec, SourceSpec, Tables};

@@ -6,7 +6,8 @@ use datafusion::arrow::record_batch::RecordBatch;
 use weir_engine::{Committer, Delivery, Fault, Output, SinkBatch, Stamp};
 
 use crate::kafka::{TopicSink, Topics, Transaction};
-use crate::{SinkSpec, clickhouse, redis};
+use crate::tables::SinkSpec;
+use crate::{clickhouse, redis};
 
 pub struct Destination {
     table: String,

@@ -9,19 +9,10 @@ use weir_plan::{Options, Pipeline, PlanError, Table};
 use crate::avro::{self, AvroDecoder, Registry};
 use crate::console::Stdout;
 use crate::format::Format;
-use crate::{clickhouse, kafka, redis};
+use crate::kafka::{self, Installation};
+use crate::{clickhouse, redis};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(5);
-
-/// What all pipelines of one installation share.
-#[derive(Clone, Default)]
-pub struct Installation {
-    pub topic_prefix: String,
-    /// The SQL itself says `${topic_prefix}`, so a topic that has the prefix does not get it again.
-    pub sql_writes_prefix: bool,
-    /// Tables on these brokers take their client settings from here.
-    pub kafka: kafka::Cluster,
-}
 
 /// A pipeline's tables with their options checked. Reading them touches no service.
 #[derive(Clone)]
@@ -290,42 +281,5 @@ fn expect_role(options: &mut Options, table: &Table, role: &str) -> Result<(), P
         Some(declared) if declared != role => Err(options
             .error("type", format!("`{}` is declared as a {declared} but used as a {role}", table.name))),
         _ => Ok(()),
-    }
-}
-
-/// The position of the column that an option names.
-pub(crate) fn column_option(
-    options: &mut Options,
-    name: &'static str,
-    table: &Table,
-) -> Result<Option<usize>, PlanError> {
-    options.take(name).map(|column| find_column(options, name, table, &column)).transpose()
-}
-
-pub(crate) fn find_column(
-    options: &Options,
-    option: &str,
-    table: &Table,
-    name: &str,
-) -> Result<usize, PlanError> {
-    let names = || table.columns.iter().map(|column| column.name.as_str());
-    names().position(|column| column == name).ok_or_else(|| {
-        options
-            .error(option, format!("`{}` has no column `{name}`", table.name))
-            .with_help(weir_plan::suggestion(name, names()))
-    })
-}
-
-/// The position of the `TIMESTAMP` column that an option names.
-pub(crate) fn time_column_option(
-    options: &mut Options,
-    name: &'static str,
-    table: &Table,
-) -> Result<Option<usize>, PlanError> {
-    match column_option(options, name, table)? {
-        Some(column) if table.columns[column].data_type != weir_plan::TIMESTAMP => {
-            Err(options.error(name, format!("`{name}` must name a TIMESTAMP column")))
-        }
-        column => Ok(column),
     }
 }

@@ -4,9 +4,9 @@ mod client;
 mod cluster;
 mod compose;
 mod intake;
-mod outlets;
 mod recording;
 mod server;
+mod sink_writers;
 mod sql;
 mod udfs;
 

@@ -18,8 +18,10 @@ use weir_engine::{
     Admission, Counts, DeadLetter, Fault, Outcome, Payload, RawBatch, SystemWall, Wall, format_time,
 };
 
+use super::context::{Relay, internal};
+use super::dead_letters::DeadLetters;
+use super::lane::Lane;
 use super::pace::{Pace, beats, idle_mark, tick_time};
-use super::{DeadLetters, Lane, Relay, internal};
 use crate::route::{
     INNER, Input, KIND, Kind, MARK, MILLISECOND_NS, TIME, is_nested_array, relay_group, travels_as_text,
 };
@@ -93,7 +95,7 @@ impl<'a> Intake<'a> {
             input,
             admission: Admission::new(&source.table, source.format.decoder(&source.table))
                 .map_err(internal)?,
-            dead_letters: relay.dead_letters(input.cluster(), &settled)?,
+            dead_letters: DeadLetters::connect(relay, input.cluster(), &settled)?,
             settled,
             sources: sources.collect::<Result<_, Fault>>()?,
             partitions: 0,

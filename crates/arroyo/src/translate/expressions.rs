@@ -9,9 +9,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 use weir_plan::{Place, PlanError, folded};
 
-use super::queries::{Views, relation_name};
-use super::spelling::{expression, keep_strings, spelled_type};
-use super::{Argument, Udf, check_name};
+use super::spelling::{check_name, expression, keep_strings, relation_name, spelled_type};
+use super::udf::{Argument, Udf};
+use super::views::Views;
 use crate::route::INNER;
 
 /// The built-in functions of Arroyo 0.15.

@@ -9,8 +9,8 @@ use datafusion::sql::sqlparser::ast::{
 use weir_plan::{PlanError, folded};
 
 use super::expressions::{joined, nested};
-use super::queries::{Views, relation_name};
-use super::spelling::expression;
+use super::spelling::{expression, relation_name};
+use super::views::Views;
 
 /// 0 in a row. In a beat, one of enough numbers to reach every copy of a window.
 pub(super) const BEAT: &str = "weir_beat";

@@ -6,61 +6,24 @@ mod expressions;
 mod keep_alive;
 mod queries;
 mod spelling;
+mod statement;
 mod tables;
+mod translation;
+mod udf;
+mod views;
 
-use std::path::PathBuf;
-
-use datafusion::arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{Ident, Query};
-use weir_plan::{Functions, Pipeline, Place, PlanError, Settings, Typer, Written, folded, statements};
+use weir_plan::{Functions, Pipeline, PlanError, Settings, Typer, Written, folded, statements};
 
 use self::exact::Exact;
-use self::queries::Views;
-use self::spelling::{identifier, sql_type};
+use self::spelling::{check_name, identifier, sql_type};
+pub(crate) use self::statement::Statement;
 pub(crate) use self::tables::{Secrets, Target};
-use crate::route::{RESERVED, Route, TIME, travels_as_text};
-
-#[derive(Clone)]
-pub struct Udf {
-    pub name: String,
-    pub path: PathBuf,
-    pub source: String,
-    pub is_aggregate: bool,
-    pub arguments: Vec<Argument>,
-    pub result: DataType,
-}
-
-#[derive(Clone)]
-pub struct Argument {
-    pub data_type: DataType,
-    pub takes_null: bool,
-}
-
-pub struct Translation {
-    pub route: Route,
-    /// Those that the queries call. Generated columns are computed by the relay.
-    pub udfs: Vec<Udf>,
-    /// The setting `kafka_password`.
-    password: String,
-    views: Vec<Statement>,
-    inserts: Vec<Insert>,
-}
-
-/// A statement for Arroyo, and the one in the user's file that it stems from.
-#[derive(Clone)]
-pub(crate) struct Statement {
-    pub sql: String,
-    pub place: Place,
-}
-
-struct Insert {
-    /// An index into the route's outputs.
-    output: usize,
-    /// Holds `columns` and the time.
-    view: String,
-    columns: Vec<String>,
-    place: Place,
-}
+use self::translation::Insert;
+pub use self::translation::Translation;
+pub use self::udf::{Argument, Udf};
+use self::views::Views;
+use crate::route::{Route, TIME, travels_as_text};
 
 impl Translation {
     /// Fails at the first thing that Arroyo would refuse or get wrong.
@@ -148,11 +111,4 @@ fn insert(
     items.push(format!("CAST(row_time() AS BIGINT) AS {TIME}"));
     views.add_statement(&view, &format!("SELECT {} FROM {result}", items.join(", ")));
     Ok(Insert { output, view, columns, place })
-}
-
-fn check_name(name: &str, place: Place) -> Result<(), PlanError> {
-    if name.starts_with(RESERVED) || name == "_timestamp" {
-        return Err(PlanError::new(place, format!("on Arroyo the name `{name}` is taken; choose another")));
-    }
-    Ok(())
 }

@@ -3,100 +3,23 @@
 //! Every `*` is written out, since Arroyo's would take in a hidden time column. `WITH` queries and
 //! unions in `FROM` become views of their own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, FunctionArgumentClause, FunctionArguments, GroupByExpr, Ident, ObjectName,
-    Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor,
-    WildcardAdditionalOptions, visit_expressions,
+    ExcludeSelectItem, Expr, FunctionArgumentClause, FunctionArguments, GroupByExpr, Ident, Query, Select,
+    SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableAlias, TableFactor, WildcardAdditionalOptions,
+    visit_expressions,
 };
-use weir_plan::{Place, PlanError, Table, folded};
+use weir_plan::{PlanError, folded};
 
-use super::spelling::{identifier, query, quoted};
-use super::{Statement, Udf, check_name};
-use crate::route::{RESERVED, is_nested_array};
-
-pub(super) struct Views<'a> {
-    pub udfs: &'a [Udf],
-    /// The UDFs met so far.
-    pub called: BTreeSet<String>,
-    pub statements: Vec<Statement>,
-    /// The names of the sources' arrays of arrays.
-    pub(super) nested_arrays: BTreeSet<String>,
-    /// Of the statement being translated.
-    pub place: Place,
-    pub(super) relations: BTreeMap<String, Relation>,
-    /// Views are translated when first read, so one that feeds no sink is left out.
-    unread: BTreeMap<String, Unread>,
-    /// The `WITH` queries in scope, innermost last, and their views.
-    scope: Vec<(String, String)>,
-    names_given: usize,
-}
-
-struct Unread {
-    /// What Arroyo cannot compute matters only once the view is read.
-    query: Result<Query, PlanError>,
-    columns: Vec<String>,
-    place: Place,
-}
-
-pub(super) struct Relation {
-    pub shape: Shape,
-    pub place: Place,
-    /// None for a source.
-    pub query: Option<Query>,
-    /// The view that gives the same rows with the beats among them, once there is one.
-    pub beating: Option<String>,
-}
-
-#[derive(Clone)]
-pub(super) struct Shape {
-    pub columns: Vec<String>,
-    pub is_windowed: bool,
-}
+use super::spelling::{check_name, identifier, query, quoted, relation_name};
+use super::views::{Relation, Shape, Unread, Views};
 
 /// Something in `FROM`, and the name that qualifies its columns.
 type Joined = (Option<String>, Shape);
 
-impl<'a> Views<'a> {
-    pub fn new(udfs: &'a [Udf]) -> Self {
-        Self {
-            udfs,
-            called: BTreeSet::new(),
-            statements: Vec::new(),
-            nested_arrays: BTreeSet::new(),
-            place: Place { line: 1, column: 1 },
-            relations: BTreeMap::new(),
-            unread: BTreeMap::new(),
-            scope: Vec::new(),
-            names_given: 0,
-        }
-    }
-
-    pub fn add_source(&mut self, table: &Table, beating: String) {
-        let nested = table.columns.iter().filter(|column| is_nested_array(&column.data_type));
-        self.nested_arrays.extend(nested.map(|column| column.name.clone()));
-        let columns = table.columns.iter().map(|column| column.name.clone()).collect();
-        let shape = Shape { columns, is_windowed: false };
-        let source = Relation { shape, place: table.place, query: None, beating: Some(beating) };
-        self.relations.insert(table.name.clone(), source);
-    }
-
-    pub fn declare(&mut self, name: String, query: Result<Query, PlanError>, columns: Vec<String>) {
-        self.unread.insert(name, Unread { query, columns, place: self.place });
-    }
-
-    pub fn fresh_name(&mut self, kind: &str) -> String {
-        self.names_given += 1;
-        format!("{RESERVED}{kind}_{}", self.names_given)
-    }
-
-    pub fn add_statement(&mut self, view: &str, query: &str) {
-        let sql = format!("CREATE VIEW {} AS\n{query}", identifier(view));
-        self.statements.push(Statement { sql, place: self.place });
-    }
-
+impl Views<'_> {
     /// Returns the view's columns, which are `renamed` if that is not empty.
     pub fn define(
         &mut self,
@@ -131,10 +54,6 @@ impl<'a> Views<'a> {
         self.relations
             .insert(name.to_owned(), Relation { shape, place: self.place, query: Some(body), beating: None });
         Ok(columns)
-    }
-
-    pub(super) fn refusal(&self, what: &str) -> PlanError {
-        PlanError::new(self.place, format!("{what} cannot be deployed to Arroyo"))
     }
 
     fn query(&mut self, query: &mut Query) -> Result<Shape, PlanError> {
@@ -240,14 +159,6 @@ impl<'a> Views<'a> {
         })
     }
 
-    pub(super) fn reference(&self, view: &str, alias: Option<&str>) -> Result<TableFactor, PlanError> {
-        let alias = alias.map(|alias| format!(" AS {}", identifier(alias))).unwrap_or_default();
-        match *query(&format!("SELECT 1 FROM {}{alias}", identifier(view)), self.place)?.body {
-            SetExpr::Select(mut select) => Ok(select.from.remove(0).relation),
-            _ => Err(self.refusal("this query")),
-        }
-    }
-
     /// Gives every column a name, and returns the names.
     fn name_columns(&mut self, select: &mut Select, from: &[Joined]) -> Result<Vec<String>, PlanError> {
         let mut items = Vec::new();
@@ -318,10 +229,6 @@ impl<'a> Views<'a> {
         };
         Ok(columns.map(|name| (column(name), None)).collect())
     }
-}
-
-pub(super) fn relation_name(name: &ObjectName) -> String {
-    name.0.last().and_then(|part| part.as_ident()).map(folded).unwrap_or_default()
 }
 
 fn column_list(alias: &TableAlias) -> Vec<String> {

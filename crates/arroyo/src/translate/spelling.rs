@@ -3,13 +3,15 @@
 use std::ops::ControlFlow;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, Value, ValueWithSpan, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, ObjectName, Query, Value, ValueWithSpan, VisitMut, VisitorMut,
+};
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Location, TokenWithSpan, Tokenizer};
-use weir_plan::{Column, Place, PlanError, type_name};
+use weir_plan::{Column, Place, PlanError, folded, type_name};
 
-use crate::route::{INNER, is_nested_array};
+use crate::route::{INNER, RESERVED, is_nested_array};
 
 /// Arroyo's own parser stops there.
 const MAX_NESTING: usize = 50;
@@ -20,6 +22,17 @@ pub(super) fn identifier(name: &str) -> String {
 
 pub(super) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
+}
+
+pub(super) fn relation_name(name: &ObjectName) -> String {
+    name.0.last().and_then(|part| part.as_ident()).map(folded).unwrap_or_default()
+}
+
+pub(super) fn check_name(name: &str, place: Place) -> Result<(), PlanError> {
+    if name.starts_with(RESERVED) || name == "_timestamp" {
+        return Err(PlanError::new(place, format!("on Arroyo the name `{name}` is taken; choose another")));
+    }
+    Ok(())
 }
 
 pub(super) fn literal(text: &str) -> String {

@@ -8,7 +8,8 @@ use weir_plan::{Place, PlanError};
 
 use super::keep_alive::BEAT;
 use super::spelling::{identifier, literal, source_type};
-use super::{Insert, Statement, Translation};
+use super::statement::Statement;
+use super::translation::{Insert, Translation};
 use crate::route::{INSERT, Input, KIND, Kind, MARK, TIME, travels_as_text};
 
 /// The chance that a window's copy gets none of this many beats per copy is one in nine million.
@@ -227,10 +228,4 @@ fn is_secret(property: &str) -> bool {
     ["password", "passphrase", "secret", "key.pem", "oauthbearer.config"]
         .iter()
         .any(|sign| property.contains(sign))
-}
-
-impl Statement {
-    pub fn join(statements: &[Self]) -> String {
-        statements.iter().map(|statement| format!("{};\n", statement.sql)).collect::<Vec<_>>().join("\n")
-    }
 }

@@ -9,6 +9,3 @@ mod write;
 pub(crate) use read::{AvroDecoder, source_format};
 pub use registry::Registry;
 pub(crate) use write::{AvroSink, AvroWriter};
-
-/// On a source, the unit of a time that is a plain number. On a sink, the unit of all times.
-const TIME_OPTION: &str = "avro.timestamp_format";

@@ -7,8 +7,7 @@ use datafusion::arrow::datatypes::{DataType, Field};
 use weir_engine::{Decoded, Decoder, Fault, MAX_RECORD_BYTES, Payload, RawBatch};
 use weir_plan::{ColumnKind, Options, PlanError, Table};
 
-use super::TIME_OPTION;
-use super::registry::Registry;
+use super::registry::{Registry, TIME_OPTION};
 use super::schema::WriterSchema;
 use crate::format::{Format, TimeFormat};
 

@@ -7,6 +7,9 @@ use weir_plan::{Options, PlanError};
 
 use crate::rest;
 
+/// On a source, the unit of a time that is a plain number. On a sink, the unit of all times.
+pub(super) const TIME_OPTION: &str = "avro.timestamp_format";
+
 const SCHEMA_NOT_FOUND: u64 = 40403;
 
 /// Not `Debug`: it holds a secret.

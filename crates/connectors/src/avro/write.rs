@@ -14,8 +14,7 @@ use serde_json::{Value as Json, json};
 use weir_engine::Fault;
 use weir_plan::{Options, PlanError, Table, type_name};
 
-use super::TIME_OPTION;
-use super::registry::Registry;
+use super::registry::{Registry, TIME_OPTION};
 use crate::format::Encoded;
 
 /// The options of a sink that writes Avro.

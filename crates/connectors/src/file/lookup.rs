@@ -6,8 +6,8 @@ use std::sync::Arc;
 use weir_engine::{Fault, Found, Lookup, Origin, Payload, RawBatch, Record, Source};
 use weir_plan::ColumnKind;
 
-use crate::LookupSpec;
 use crate::format::{Fields, Format, Layout, json, record_text};
+use crate::tables::LookupSpec;
 
 /// None where the file gives a key no value.
 type Value = Option<Arc<[u8]>>;

@@ -12,10 +12,13 @@ use serde::de::IgnoredAny;
 use weir_engine::{Decoded, Decoder, Origin, RawBatch};
 use weir_plan::{ColumnKind, PlanError, TIMESTAMP, Table, suggestion, type_name};
 
-use super::column::{Column, Field, Object};
+use super::column::{self, Column, Field, Object};
 use super::fields::Fields;
 use super::header::record_text;
-use super::{Format, TimeFormat, envelope, json, stray};
+use super::kind::Format;
+use super::layout::Layout;
+use super::time::TimeFormat;
+use super::{envelope, json, stray};
 
 const METADATA: &[(&str, &[DataType])] = &[
     ("offset_id", &[DataType::Int64]),
@@ -25,7 +28,43 @@ const METADATA: &[(&str, &[DataType])] = &[
     ("key", &[DataType::Binary, DataType::Utf8]),
 ];
 
-pub(super) fn check_metadata(key: &str, column: &weir_plan::Column) -> Result<(), PlanError> {
+impl Format {
+    /// Fails unless records can be decoded into the table's columns.
+    pub(crate) fn check_readable(table: &Table) -> Result<(), PlanError> {
+        if table.columns.is_empty() {
+            return Err(PlanError::new(table.place, "a source table must list its columns"));
+        }
+        for column in table.stored_columns() {
+            match &column.kind {
+                ColumnKind::Metadata(key) => check_metadata(key, column)?,
+                _ if column::is_readable(&column.data_type) => {}
+                _ => {
+                    let message =
+                        format!("a source cannot have a column of type {}", type_name(&column.data_type));
+                    return Err(PlanError::new(column.place, message));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What a file that stands in for the table must hold.
+    pub fn layout(self, table: &Table) -> Layout {
+        match self {
+            Self::RawString => Layout::Lines,
+            Self::Json(_) => Layout::Fields(
+                table.columns.iter().filter(|column| is_field_of_file(column)).cloned().collect(),
+            ),
+        }
+    }
+
+    /// `table` must have passed the checks for a source.
+    pub fn decoder(self, table: &Table) -> Box<dyn Decoder> {
+        Box::new(TableDecoder::new(self, table))
+    }
+}
+
+fn check_metadata(key: &str, column: &weir_plan::Column) -> Result<(), PlanError> {
     match METADATA.iter().find(|(known, _)| *known == key) {
         Some((_, types)) if types.contains(&column.data_type) => Ok(()),
         Some((_, types)) => {
@@ -38,7 +77,7 @@ pub(super) fn check_metadata(key: &str, column: &weir_plan::Column) -> Result<()
 }
 
 /// Whether a file holds the column as a field. It has nowhere else to keep a key or a timestamp.
-pub(super) fn is_field_of_file(column: &weir_plan::Column) -> bool {
+fn is_field_of_file(column: &weir_plan::Column) -> bool {
     match &column.kind {
         ColumnKind::Payload => true,
         ColumnKind::Metadata(key) => key == "key" || key == "timestamp",
@@ -46,14 +85,14 @@ pub(super) fn is_field_of_file(column: &weir_plan::Column) -> bool {
     }
 }
 
-pub(super) struct TableDecoder {
+struct TableDecoder {
     format: Format,
     columns: Vec<weir_plan::Column>,
     has_text_key: bool,
 }
 
 impl TableDecoder {
-    pub fn new(format: Format, table: &Table) -> Self {
+    fn new(format: Format, table: &Table) -> Self {
         let is_text_key = |column: &weir_plan::Column| {
             matches!(&column.kind, ColumnKind::Metadata(key) if key == "key") && column.data_type.is_string()
         };

@@ -22,8 +22,8 @@ use weir_engine::Fault;
 use weir_plan::JSON_MARK;
 
 use super::json::quote;
-use super::time::{rfc3339, time_at};
-use super::{Format, TimeFormat};
+use super::kind::Format;
+use super::time::{TimeFormat, rfc3339, time_at};
 
 /// One record per row, each followed by a newline.
 pub struct Encoded {

@@ -17,18 +17,11 @@ use weir_engine::{Fault, RawBatch};
 use super::client::{Client, Cluster, positions};
 use super::loader::Loader;
 use super::topic_sink::TopicSink;
-use super::topics::{append, empty_batch};
+use super::topics::{Commit, append, empty_batch};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const WAIT: Duration = Duration::from_millis(50);
 const MAX_POLLED_BYTES: usize = 32 << 20;
-
-/// The next offset to read, and what its reader has to know.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Commit {
-    pub offset: i64,
-    pub note: String,
-}
 
 #[derive(Default)]
 pub struct Polled {

@@ -5,8 +5,18 @@ use weir_plan::{Options, PlanError, Table};
 
 use super::client::Cluster;
 use crate::avro::AvroSink;
+use crate::columns::{column_option, time_column_option};
 use crate::format::Format;
-use crate::tables::{Installation, column_option, time_column_option};
+
+/// What all pipelines of one installation share.
+#[derive(Clone, Default)]
+pub struct Installation {
+    pub topic_prefix: String,
+    /// The SQL itself says `${topic_prefix}`, so a topic that has the prefix does not get it again.
+    pub sql_writes_prefix: bool,
+    /// Tables on these brokers take their client settings from here.
+    pub kafka: Cluster,
+}
 
 #[derive(Clone)]
 pub struct SourceOptions {

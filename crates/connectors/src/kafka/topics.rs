@@ -12,13 +12,19 @@ use weir_engine::{Fault, Origin, RawBatch};
 
 use super::admin::{create_working_topic, topic_rules, widen_topic};
 use super::client::{Cluster, Inspector, positions};
-use super::group::Commit;
 use super::options::{FirstOffset, SinkOptions, SourceOptions};
 use super::rules::TopicRules;
 use super::topic_sink::TopicSink;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const RECORDS_PER_READ: usize = 8192;
+
+/// The next offset to read, and what its reader has to know.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Commit {
+    pub offset: i64,
+    pub note: String,
+}
 
 pub struct Topics(Inspector);
 

@@ -4,8 +4,8 @@ use datafusion::arrow::record_batch::RecordBatch;
 use weir_plan::{Options, PlanError, Table};
 
 use super::server::Address;
+use crate::columns::{column_option, find_column, time_column_option};
 use crate::format::{Format, cell_text};
-use crate::tables::{column_option, find_column, time_column_option};
 
 const MAX_TTL_SECONDS: i64 = 100 * 366 * 86_400;
 

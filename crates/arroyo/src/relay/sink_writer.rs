@@ -18,8 +18,10 @@ use weir_connectors::relay::Destination;
 use weir_engine::{DeadLetter, Decoder, Fault, LostResult, Outcome, Payload, RawBatch, Stamp};
 use weir_plan::{Column, ColumnKind};
 
+use super::context::{Relay, internal};
+use super::dead_letters::DeadLetters;
+use super::lane::Lane;
 use super::repeats::{REACH, Repeats};
-use super::{DeadLetters, Lane, Relay, internal};
 use crate::route::{INSERT, Output, TIME, relay_group};
 
 /// Long enough for the rows of one window to arrive together.
@@ -28,7 +30,7 @@ const LINGER: Duration = Duration::from_millis(50);
 const INSERT_LINGER: Duration = Duration::from_secs(1);
 const MAX_RECORDS: usize = 100_000;
 
-pub(super) struct Outlet<'a> {
+pub(super) struct SinkWriter<'a> {
     relay: &'a Relay<'a>,
     output: &'a Output,
     decoder: Box<dyn Decoder>,
@@ -52,7 +54,7 @@ struct Load {
     rows: RecordBatch,
 }
 
-impl<'a> Outlet<'a> {
+impl<'a> SinkWriter<'a> {
     pub fn connect(relay: &'a Relay<'a>, output: &'a Output) -> Result<(Self, Member), Fault> {
         let Output { table, sink, cluster, topic, .. } = output;
         let (topics, destination) = (Topics::new(cluster)?, Destination::connect(&table.name, sink)?);
@@ -71,16 +73,16 @@ impl<'a> Outlet<'a> {
             kind: ColumnKind::Payload,
         }));
         relay.monitor.stats().results.entry(table.name.clone()).or_default();
-        let outlet = Self {
+        let writer = Self {
             relay,
             output,
             decoder: Format::JSON.decoder(&spelled),
             destination,
-            dead_letters: relay.dead_letters(cluster, &topics)?,
+            dead_letters: DeadLetters::connect(relay, cluster, &topics)?,
             topic_id: String::new(),
             own: BTreeMap::new(),
         };
-        Ok((outlet, Member::join(cluster, topic, &relay_group(topic), "read_committed")?))
+        Ok((writer, Member::join(cluster, topic, &relay_group(topic), "read_committed")?))
     }
 
     /// The rows that are new and that the sink can take. The rest of the new ones go to `letters`.
@@ -172,7 +174,7 @@ impl<'a> Outlet<'a> {
     }
 }
 
-impl Lane for Outlet<'_> {
+impl Lane for SinkWriter<'_> {
     fn resume(&mut self, member: &mut Member, partitions: &[i32]) -> Result<BTreeMap<i32, i64>, Fault> {
         let Output { table, cluster, topic, .. } = self.output;
         let topics = Topics::for_group(cluster, &relay_group(topic), "read_committed")?;

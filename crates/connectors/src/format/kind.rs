@@ -1,0 +1,34 @@
+//! The format that a table's options choose.
+
+use datafusion::arrow::datatypes::DataType;
+use weir_plan::{ColumnKind, Options, PlanError, Table};
+
+use super::time::TimeFormat;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Json(TimeFormat),
+    /// The whole record is one `TEXT` value.
+    RawString,
+}
+
+impl Format {
+    pub const JSON: Self = Self::Json(TimeFormat::Rfc3339);
+
+    pub(crate) fn read(options: &mut Options, table: &Table) -> Result<Self, PlanError> {
+        options.require("format")?;
+        let is_json = options.choice("format", &[("json", true), ("raw_string", false)])? == Some(true);
+        if is_json && !options.flag("json.unstructured")? {
+            return Ok(Self::Json(
+                options.choice("json.timestamp_format", TimeFormat::NAMES)?.unwrap_or(TimeFormat::Rfc3339),
+            ));
+        }
+        let payload: Vec<_> =
+            table.columns.iter().filter(|column| column.kind == ColumnKind::Payload).collect();
+        match payload[..] {
+            [only] if only.data_type == DataType::Utf8 => Ok(Self::RawString),
+            _ => Err(options
+                .error("format", "a raw_string or unstructured table has one TEXT or JSON column, `value`, besides generated ones")),
+        }
+    }
+}
