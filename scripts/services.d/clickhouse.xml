@@ -31,6 +31,10 @@
       <password from_env="CLICKHOUSE_PASSWORD"/>
       <grants><query>GRANT INSERT ON writable.*</query></grants>
     </writer>
+    <reviser>
+      <password from_env="CLICKHOUSE_PASSWORD"/>
+      <grants><query>GRANT INSERT, ALTER DELETE ON revisable.*</query></grants>
+    </reviser>
     <readonly_1>
       <password from_env="CLICKHOUSE_PASSWORD"/>
       <profile>no_settings</profile>

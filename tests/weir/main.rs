@@ -8,6 +8,7 @@ mod engine;
 mod files;
 mod fuzz;
 mod layout;
+mod keyed;
 mod live;
 mod meaning;
 mod own_udfs;

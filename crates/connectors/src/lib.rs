@@ -7,6 +7,7 @@ mod console;
 pub mod file;
 pub mod format;
 pub mod kafka;
+mod keys;
 pub mod redis;
 pub mod relay;
 mod rest;
@@ -15,4 +16,5 @@ mod validation;
 
 pub use console::Stdout;
 pub use kafka::Installation;
+pub use keys::final_rows;
 pub use tables::{Connections, Feed, LookupSpec, SinkSpec, SourceSpec, Tables};

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_engine::{Committer, Delivery, Fault, Output, SinkBatch, Stamp};
 
+use crate::clickhouse;
 use crate::kafka::{TopicSink, Topics, Transaction};
+use crate::redis::RedisSink;
 use crate::tables::SinkSpec;
-use crate::{clickhouse, redis};
 
 pub struct Destination {
     table: String,
@@ -29,7 +30,11 @@ impl Destination {
                     "the relay cannot write `{table}`, which is no service"
                 )));
             }
-            SinkSpec::Redis(options) => (redis::connect_sink(options)?, None),
+            // Results come from a topic and are never deleted, so a keyed table need not wait either.
+            SinkSpec::Redis(options) => {
+                let sink = Box::new(RedisSink::connect(options)?);
+                (Output { validator: Some(Box::new(options.clone())), sink: Some(sink) }, None)
+            }
             SinkSpec::ClickHouse(options) => {
                 clickhouse::connect_sink(options).map(|(output, committer)| (output, Some(committer)))?
             }

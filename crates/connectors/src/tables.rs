@@ -7,10 +7,11 @@ use weir_engine::{Committer, DEAD_LETTERS, Fault, Input, LookupInput, Output};
 use weir_plan::{Options, Pipeline, PlanError, Table};
 
 use crate::avro::{self, AvroDecoder, Registry};
+use crate::clickhouse;
 use crate::console::Stdout;
 use crate::format::Format;
 use crate::kafka::{self, Installation};
-use crate::{clickhouse, redis};
+use crate::redis::{self, RedisSink};
 
 const DEFAULT_IDLE: Duration = Duration::from_secs(5);
 
@@ -125,6 +126,16 @@ impl Tables {
         })
     }
 
+    /// Takes the default grace away from the sinks in which a row of an old window would replace a
+    /// newer one. `pipeline` is the one that these tables were read from.
+    pub fn withhold_grace(&self, pipeline: &mut Pipeline) {
+        for (spec, sink) in self.sinks.iter().zip(&mut pipeline.sinks) {
+            if matches!(spec, SinkSpec::Redis(options) if options.is_blind_to_windows()) {
+                sink.table.grace_ns.get_or_insert(0);
+            }
+        }
+    }
+
     /// The Kafka sinks, and last the dead letters, which go to the cluster of the first source.
     pub fn kafka_sinks(&self) -> Vec<kafka::SinkOptions> {
         let sinks = self.sinks.iter().filter_map(|sink| match sink {
@@ -148,7 +159,7 @@ impl Tables {
         self.kafka_sinks().iter().try_for_each(kafka::inspect_sink)?;
         self.lookups.iter().try_for_each(|lookup| lookup.connect().map(drop))?;
         self.sinks.iter().try_for_each(|sink| match sink {
-            SinkSpec::Redis(options) => redis::connect_sink(options).map(drop),
+            SinkSpec::Redis(options) => RedisSink::connect(options).map(drop),
             SinkSpec::ClickHouse(options) => clickhouse::connect_sink(options).map(drop),
             _ => Ok(()),
         })
@@ -171,7 +182,16 @@ impl Tables {
         for sink in &self.sinks {
             connections.outputs.push(match sink {
                 SinkSpec::Kafka(options) => Output { validator: validators.remove(&options.table), sink: None },
-                SinkSpec::Redis(options) => redis::connect_sink(options)?,
+                SinkSpec::Redis(options) => {
+                    let redis = Box::new(RedisSink::connect(options)?);
+                    let mut output = Output { validator: Some(Box::new(options.clone())), sink: None };
+                    if options.is_keyed() {
+                        connections.committers.push(redis);
+                    } else {
+                        output.sink = Some(redis);
+                    }
+                    output
+                }
                 SinkSpec::Stdout(format) => Output { validator: None, sink: Some(Box::new(Stdout(*format))) },
                 SinkSpec::File(path, _) => {
                     let problem = "cannot follow a topic exactly once; write to a topic, or save rows with `weir query`";

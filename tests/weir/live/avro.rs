@@ -15,7 +15,7 @@ use crate::support::services::{Installation, stand_in};
 use crate::support::{assert_mentions, parse_rows};
 
 #[derive(Default)]
-struct Registry {
+pub struct Registry {
     schemas: Mutex<Vec<Value>>,
     failures_left: AtomicU32,
 }
@@ -47,7 +47,7 @@ async fn register(State(registry): State<Arc<Registry>>, body: String) -> Json<V
 }
 
 /// Starts the registry, and returns the options of a table that uses it.
-fn avro_options(registry: Arc<Registry>) -> String {
+pub fn avro_options(registry: Arc<Registry>) -> String {
     let routes = Router::new()
         .route("/schemas/ids/{id}", get(schema))
         .route("/subjects/{subject}/versions", post(register))

@@ -18,7 +18,7 @@ fn create_topic(weir: &Installation, name: &str, max_message_bytes: &str) {
     create_topic_with(weir, name, &[("max.message.bytes", max_message_bytes)]);
 }
 
-fn create_topic_with(weir: &Installation, name: &str, settings: &[(&str, &str)]) {
+pub fn create_topic_with(weir: &Installation, name: &str, settings: &[(&str, &str)]) {
     let name = weir.topic(name);
     let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(&name, 4, TopicReplication::Fixed(1)) };
     eventually("the topic to be created", || {

@@ -1,10 +1,10 @@
 //! Weir against real Kafka, Redis and ClickHouse.
 
-mod avro;
+pub mod avro;
 pub mod clickhouse;
 mod faults;
 pub mod jobs;
-mod kafka;
+pub mod kafka;
 pub mod proxy;
 mod sinks;
 mod tools;

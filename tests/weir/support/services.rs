@@ -11,6 +11,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
@@ -103,8 +104,8 @@ impl Installation {
         self.produce(topic, (0..4).cycle().zip(text.lines()));
     }
 
-    /// Each key and row, as a `read_committed` consumer sees them now.
-    pub fn consume_with_keys(&self, topic: &str) -> Vec<(String, Value)> {
+    /// As a `read_committed` consumer sees them now.
+    pub fn records(&self, topic: &str) -> Vec<OwnedMessage> {
         let mut config = self.kafka();
         config
             .set("group.id", "tests")
@@ -122,10 +123,7 @@ impl Installation {
         let (mut rows, mut ended) = (Vec::new(), vec![false; unread]);
         while unread > 0 {
             match consumer.poll(TIMEOUT).expect("Kafka stopped answering") {
-                Ok(record) => rows.push((
-                    String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned(),
-                    serde_json::from_slice(record.payload().unwrap()).unwrap(),
-                )),
+                Ok(record) => rows.push(record.detach()),
                 Err(KafkaError::PartitionEOF(partition)) => {
                     unread -= usize::from(!std::mem::replace(&mut ended[partition as usize], true))
                 }
@@ -133,6 +131,15 @@ impl Installation {
             }
         }
         rows
+    }
+
+    /// Each key and row.
+    pub fn consume_with_keys(&self, topic: &str) -> Vec<(String, Value)> {
+        let read = |record: OwnedMessage| {
+            let key = String::from_utf8_lossy(record.key().unwrap_or_default()).into_owned();
+            (key, serde_json::from_slice(record.payload().unwrap()).unwrap())
+        };
+        self.records(topic).into_iter().map(read).collect()
     }
 
     pub fn consume(&self, topic: &str) -> Vec<Value> {

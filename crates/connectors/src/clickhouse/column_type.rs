@@ -100,6 +100,10 @@ impl ColumnType {
         })
     }
 
+    pub fn is_nested(&self) -> bool {
+        matches!(self.without_nullable(), Self::Json | Self::Array(_) | Self::Tuple(_) | Self::Map { .. })
+    }
+
     pub fn without_nullable(&self) -> &Self {
         if let Self::Nullable(inner) = self { inner } else { self }
     }

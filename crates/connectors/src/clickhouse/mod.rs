@@ -2,14 +2,17 @@
 
 mod address;
 mod column_type;
+mod delete;
 mod encode;
 mod migrate;
+mod replacing;
 mod retention;
 mod server;
 mod sink;
 mod syntax;
 mod table;
 mod trial;
+mod validator;
 
 pub use address::Address;
 pub use migrate::{Script, migrate};

@@ -37,8 +37,11 @@ impl Database {
 
     /// Has no time limit: a statement that Weir gave up on would run on in the server, and be sent again.
     pub fn execute(&self, sql: &str, parameters: &[(&str, &str)]) -> Result<(), Fault> {
-        let outcome = self.runtime.block_on(self.query(sql, parameters).execute());
-        outcome.map_err(|error| self.address.fault(&error))
+        self.execute_query(self.query(sql, parameters))
+    }
+
+    pub(super) fn execute_query(&self, query: Query) -> Result<(), Fault> {
+        self.runtime.block_on(query.execute()).map_err(|error| self.address.fault(&error))
     }
 
     /// `parameters` fill the query's `{name:String}` placeholders on the server.

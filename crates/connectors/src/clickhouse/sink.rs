@@ -2,21 +2,25 @@
 //!
 //! The validator keeps rows that do not fit the table out of the checkpoint. The committer sets aside those
 //! that turn out not to fit later, and inserts the rest under the same token.
+//!
+//! With a primary key only each key's last row is sent, so no `DELETE` touches a row of the same delivery.
 
-use std::cell::RefCell;
-use std::time::{Duration, Instant};
-
+use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Committer, Delivery, Fault, Output, Validator};
+use weir_engine::{Changes, Committer, Delivery, Fault, Output, SystemWall, Wall};
 use weir_plan::{Options, PlanError};
 
 use super::address::Address;
+use super::delete::delete;
 use super::encode::{Encoder, FORMAT, Refusals};
+use super::replacing::{Replacing, SinkColumns};
 use super::server::{Database, at_first_contact};
 use super::syntax::quoted;
-use super::table::{Column, Name, Table};
+use super::table::{Name, Table};
 use super::trial::Trial;
+use super::validator::TypeValidator;
+use crate::keys::{arrow_fault, last_of_each_key, take_rows};
 
 /// Below ClickHouse's block size, so that an insert is one block and cannot be cut differently.
 const ROWS_PER_INSERT: usize = 500_000;
@@ -32,13 +36,8 @@ const SETTINGS: &[(&str, &str)] = &[
     ("input_format_with_names_use_header", "1"),
     ("input_format_with_types_use_header", "1"),
     ("input_format_binary_read_json_as_string", "1"),
+    ("lightweight_deletes_sync", "1"),
 ];
-
-/// Before it refuses a row, the validator reads the columns again if it last did so this long ago.
-const COLUMNS_FRESH: Duration = Duration::from_millis(250);
-/// The job waits meanwhile, so a server that does not answer gets little time, and is then left alone.
-const VALIDATOR_TIME_LIMIT: Duration = Duration::from_secs(2);
-const VALIDATOR_PAUSE_AFTER_FAULT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct SinkOptions {
@@ -47,6 +46,7 @@ pub struct SinkOptions {
     pub target: String,
     table: String,
     schema: SchemaRef,
+    primary_key: Vec<usize>,
 }
 
 impl SinkOptions {
@@ -57,6 +57,7 @@ impl SinkOptions {
             target: options.require("table")?,
             table: table.name.clone(),
             schema: table.schema(),
+            primary_key: table.primary_key.clone(),
         })
     }
 
@@ -72,8 +73,23 @@ impl SinkOptions {
                 self.address.database, self.target
             )));
         };
+        if !self.primary_key.is_empty() {
+            self.replacing(&table)?;
+        }
         table.require_deduplication(server)?;
         Ok(table)
+    }
+
+    fn replacing(&self, table: &Table) -> Result<Replacing, Fault> {
+        let all = Vec::from_iter(self.schema.fields().iter().map(|field| field.name().as_str()));
+        let key = self.primary_key.iter().map(|&column| all[column]).collect();
+        Replacing::of(table, &SinkColumns { all, key }).map_err(|problem| {
+            let what = format!(
+                "the table `{}` cannot hold one row per PRIMARY KEY of `{}`",
+                self.target, self.table
+            );
+            self.address.refusal(&format!("{what}: {problem}"))
+        })
     }
 
     fn encoder<'a>(&self, rows: &RecordBatch, table: &'a Table) -> Result<Encoder<'a>, Fault> {
@@ -90,61 +106,24 @@ pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Com
     for (setting, value) in SETTINGS.iter().filter(|(setting, _)| known.iter().any(|name| name == setting)) {
         server.client.set_setting(*setting, *value);
     }
-    let validator = TypeValidator::connect(options)?;
-    let committer = ClickHouseCommitter { server, options: options.clone(), table, refusals: Vec::new() };
+    if !options.primary_key.is_empty() && table.feeds_views() {
+        tracing::warn!(
+            table = options.target,
+            "its materialized views will take each revision for a new row"
+        );
+    }
+    let validator = TypeValidator::connect(&options.address, options.name())?;
+    let committer =
+        ClickHouseCommitter { server, options: options.clone(), table, version_ns: 0, refusals: Vec::new() };
     Ok((Output { validator: Some(Box::new(validator)), sink: None }, Box::new(committer)))
-}
-
-struct TypeValidator {
-    server: Database,
-    table: Name,
-    known: RefCell<KnownColumns>,
-}
-
-struct KnownColumns {
-    columns: Vec<Column>,
-    trusted_until: Instant,
-}
-
-impl TypeValidator {
-    fn connect(options: &SinkOptions) -> Result<Self, Fault> {
-        let mut server = Database::new(&options.address)?;
-        let table = options.name();
-        let known = KnownColumns { columns: table.columns(&server)?, trusted_until: Instant::now() };
-        server.time_limit = VALIDATOR_TIME_LIMIT;
-        Ok(Self { server, table, known: RefCell::new(known) })
-    }
-}
-
-impl KnownColumns {
-    /// A table that has no place for a whole column is no row's fault, and is the committer's to report.
-    fn refusals(&self, rows: &RecordBatch) -> Refusals {
-        Encoder::new(rows, &self.columns).map(|encoder| encoder.refusals()).unwrap_or_default()
-    }
-}
-
-impl Validator for TypeValidator {
-    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        let mut known = self.known.borrow_mut();
-        let mut refusals = known.refusals(rows);
-        // The user may have widened the column for these very values.
-        if !refusals.is_empty() && Instant::now() >= known.trusted_until {
-            match self.table.columns(&self.server) {
-                Ok(columns) => {
-                    *known = KnownColumns { columns, trusted_until: Instant::now() + COLUMNS_FRESH };
-                    refusals = known.refusals(rows);
-                }
-                Err(_) => known.trusted_until = Instant::now() + VALIDATOR_PAUSE_AFTER_FAULT,
-            }
-        }
-        refusals.into_iter().collect()
-    }
 }
 
 struct ClickHouseCommitter {
     server: Database,
     options: SinkOptions,
     table: Table,
+    /// The time of the last delivery, which does not follow the wall clock backwards.
+    version_ns: i64,
     /// Of the last delivery.
     refusals: Vec<(usize, String)>,
 }
@@ -159,13 +138,12 @@ impl Committer for ClickHouseCommitter {
         let Some(batch) = batches.iter().find(|batch| batch.table == self.options.table) else {
             return Ok(());
         };
-        for start in (0..batch.rows.num_rows()).step_by(ROWS_PER_INSERT) {
-            let token =
-                format!("weir-{}-{}-{}-{}-{start}", stamp.state, stamp.number, stamp.nonce, batch.table);
-            let rows = batch.rows.slice(start, ROWS_PER_INSERT.min(batch.rows.num_rows() - start));
-            let refusals = self.store(&rows, &token)?;
-            self.refusals.extend(refusals.into_iter().map(|(row, reason)| (start + row, reason)));
-        }
+        let token = format!("weir-{}-{}-{}-{}", stamp.state, stamp.number, stamp.nonce, batch.table);
+        self.refusals = if self.options.primary_key.is_empty() {
+            self.store_all(&batch.rows, &token)?
+        } else {
+            self.revise(&Changes::of(&batch.rows), &token)?
+        };
         Ok(())
     }
 
@@ -176,6 +154,45 @@ impl Committer for ClickHouseCommitter {
 
 impl ClickHouseCommitter {
     /// Returns the rows that it left out.
+    fn revise(
+        &mut self,
+        Changes { rows, is_deleted }: &Changes,
+        token: &str,
+    ) -> Result<Vec<(usize, String)>, Fault> {
+        let replacing = self.options.replacing(&self.table)?;
+        let last = last_of_each_key(rows, &self.options.primary_key)?.into_iter();
+        let (inserted, mut deleted): (Vec<usize>, Vec<usize>) =
+            last.partition(|&row| replacing.marks_deletions() || !is_deleted.value(row));
+        let marks = BooleanArray::from_iter(inserted.iter().map(|&row| is_deleted.value(row)));
+        self.version_ns = SystemWall.now_ns().max(self.version_ns + 1);
+        let completed = replacing.complete(&take_rows(rows, &inserted)?, marks, self.version_ns)?;
+
+        let mut refusals = Vec::new();
+        for (place, reason) in self.store_all(&completed, token)? {
+            let row = inserted[place];
+            // The table may hold an earlier version of a row that it does not take, even as a mark.
+            if is_deleted.value(row) && replacing.takes_delete {
+                deleted.push(row);
+            } else {
+                refusals.push((row, reason));
+            }
+        }
+        let keys = rows.project(&self.options.primary_key).map_err(arrow_fault)?;
+        delete(&self.server, &self.table.name, &self.options.encoder(&keys, &self.table)?, &deleted)?;
+        Ok(refusals)
+    }
+
+    /// Returns the rows that it left out.
+    fn store_all(&mut self, rows: &RecordBatch, token: &str) -> Result<Vec<(usize, String)>, Fault> {
+        let mut refusals = Vec::new();
+        for start in (0..rows.num_rows()).step_by(ROWS_PER_INSERT) {
+            let part = rows.slice(start, ROWS_PER_INSERT.min(rows.num_rows() - start));
+            let refused = self.store(&part, &format!("{token}-{start}"))?;
+            refusals.extend(refused.into_iter().map(|(row, reason)| (start + row, reason)));
+        }
+        Ok(refusals)
+    }
+
     fn store(&mut self, rows: &RecordBatch, token: &str) -> Result<Refusals, Fault> {
         let all: Vec<usize> = (0..rows.num_rows()).collect();
         let first_try =

@@ -64,6 +64,65 @@ impl<'a> Call<'a> {
     }
 }
 
+/// What an expression mentions, apart from its strings.
+#[derive(Default)]
+pub(super) struct Words {
+    pub names: Vec<String>,
+    /// In lower case.
+    functions: Vec<String>,
+}
+
+impl Words {
+    pub fn of(expression: &str) -> Self {
+        let is_in_word = |letter: char| letter.is_alphanumeric() || letter == '_';
+        let mut words = Self::default();
+        let mut rest = expression;
+        while let Some(start) = rest.find(|letter| is_in_word(letter) || matches!(letter, '\'' | '`')) {
+            rest = &rest[start..];
+            let end = if rest.starts_with(is_in_word) {
+                rest.find(|letter| !is_in_word(letter))
+            } else {
+                end_of_quoted(rest)
+            };
+            let (word, after) = rest.split_at(end.unwrap_or(rest.len()));
+            if after.starts_with('(') {
+                words.functions.push(word.to_lowercase());
+            } else if !word.starts_with('\'') {
+                words.names.push(unquoted(word));
+            }
+            rest = after;
+        }
+        words
+    }
+
+    pub fn is_random(&self) -> bool {
+        self.calls(&["rand", "generate"])
+    }
+
+    /// Whether the same row may give it another value next time.
+    pub fn is_volatile(&self) -> bool {
+        self.is_random() || self.calls(&["now", "today", "yesterday", "current_", "utctimestamp"])
+    }
+
+    fn calls(&self, starts: &[&str]) -> bool {
+        self.functions.iter().any(|function| starts.iter().any(|start| function.starts_with(start)))
+    }
+}
+
+/// The position after the quote that closes the one at the start of `text`.
+fn end_of_quoted(text: &str) -> Option<usize> {
+    let mut letters = text.char_indices();
+    let (_, quote) = letters.next()?;
+    while let Some((position, letter)) = letters.next() {
+        if letter == quote {
+            return Some(position + 1);
+        } else if letter == '\\' {
+            letters.next();
+        }
+    }
+    None
+}
+
 /// The letters outside quotes and brackets, with their positions. The outermost brackets are among them.
 fn outermost(text: &str) -> impl Iterator<Item = (usize, char)> {
     let mut open_quote = None;

@@ -5,7 +5,7 @@ use weir_engine::Fault;
 
 use super::column_type::ColumnType;
 use super::server::Database;
-use super::syntax::{Call, quoted, split, unquoted};
+use super::syntax::{Call, Words, quoted, split, unquoted};
 
 /// Views that feed each other in a circle are followed no further.
 const MAX_DEPTH: usize = 16;
@@ -25,7 +25,7 @@ pub(super) struct Table {
 
 #[derive(Deserialize)]
 pub(super) struct Definition {
-    engine: String,
+    pub engine: String,
     engine_full: String,
     create_table_query: String,
     as_select: String,
@@ -128,6 +128,19 @@ impl Table {
         Ok(Some(Self { name, columns, definition, followers }))
     }
 
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    /// Of a Distributed table, on this server.
+    pub fn shard(&self) -> Option<&Self> {
+        self.followers.iter().find(|follower| follower.is_shard).map(|follower| &follower.table)
+    }
+
+    pub fn feeds_views(&self) -> bool {
+        self.followers.iter().any(|follower| !follower.is_shard || follower.table.feeds_views())
+    }
+
     pub fn constraints(&self) -> Vec<Constraint<'_>> {
         let mut constraints = Vec::new();
         for entry in Call::parse(&self.definition.create_table_query).arguments {
@@ -184,16 +197,10 @@ impl Table {
     }
 
     fn what_sharding_lacks(&self) -> Option<&'static str> {
-        let engine = Call::parse(&self.definition.engine_full);
-        let key = engine.arguments.get(3).copied().unwrap_or_default();
-        let is_random = key.split('(').rev().skip(1).any(|before| {
-            let function = before.rsplit(|letter: char| !letter.is_alphanumeric()).next().unwrap_or_default();
-            ["rand", "generate", "now"].iter().any(|start| function.to_lowercase().starts_with(start))
-        });
-        if is_random {
+        if Words::of(self.definition.sharding_key()).is_volatile() {
             return Some("Shard it by its columns, so that a row goes to the same shard every time");
         }
-        if !self.followers.iter().any(|follower| follower.is_shard) {
+        if self.shard().is_none() {
             return Some("Connect to a server that has one of its shards, as a user who may see that table");
         }
         None
@@ -221,6 +228,32 @@ impl Definition {
     fn setting(&self, name: &str) -> Option<String> {
         let (_, rest) = self.engine_full.split_once(&format!(" {name} = "))?;
         Some(unquoted(split(rest, ',')[0]))
+    }
+
+    fn engine_arguments(&self) -> Vec<&str> {
+        let Call { head, arguments } = Call::parse(&self.engine_full);
+        // The first parentheses may be those of a later clause.
+        if head == self.engine { arguments } else { Vec::new() }
+    }
+
+    /// The columns among the engine's arguments, which follow a replicated table's path and name.
+    pub fn engine_columns(&self) -> Vec<String> {
+        let arguments = self.engine_arguments().into_iter();
+        arguments
+            .filter(|argument| !argument.is_empty() && !argument.starts_with('\''))
+            .map(unquoted)
+            .collect()
+    }
+
+    /// Empty if there is none.
+    pub fn sharding_key(&self) -> &str {
+        self.engine_arguments().get(3).copied().filter(|_| self.engine == "Distributed").unwrap_or_default()
+    }
+
+    pub fn has_projection_against_delete(&self) -> bool {
+        let entries = Call::parse(&self.create_table_query).arguments;
+        entries.iter().any(|entry| entry.starts_with("PROJECTION "))
+            && self.setting("lightweight_mutation_projection_mode").is_none_or(|mode| mode == "throw")
     }
 
     fn shard(&self) -> Option<Name> {

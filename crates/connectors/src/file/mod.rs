@@ -12,6 +12,7 @@ mod parquet;
 mod paths;
 mod sink;
 mod source;
+mod versions;
 
 pub use lookup::FileLookup;
 pub use parquet::stored_types;

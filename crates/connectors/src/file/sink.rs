@@ -3,63 +3,119 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use datafusion::arrow::record_batch::RecordBatch;
 use rayon::prelude::*;
-use weir_engine::{Fault, Sink};
+use weir_engine::{Changes, Fault, Sink};
+use weir_plan::Table;
 
+use super::versions::Versions;
 use crate::format::{Encoded, Format};
+use crate::keys::key_bytes;
 
 const ROWS_PER_TASK: usize = 4096;
 
 /// Clones write to the same file.
 #[derive(Clone)]
-pub struct FileSink(Arc<Draft>);
+pub struct FileSink {
+    draft: Arc<Draft>,
+    primary_key: Vec<usize>,
+}
 
 struct Draft {
     path: PathBuf,
-    draft: PathBuf,
+    partial_path: PathBuf,
     format: Format,
-    file: Mutex<File>,
+    contents: Mutex<Contents>,
+}
+
+struct Contents {
+    file: File,
+    /// Rows with a key wait here until the file is published.
+    versions: Option<Versions>,
 }
 
 impl FileSink {
+    /// Keeps every row. See [`Self::for_table`].
     pub fn create(path: &Path, format: Format) -> Result<Self, Fault> {
-        let draft = path.with_added_extension("partial");
-        let file = File::create(&draft).map_err(|error| unwritable(path, &error))?;
-        Ok(Self(Arc::new(Draft { path: path.to_owned(), draft, format, file: Mutex::new(file) })))
+        let partial_path = path.with_added_extension("partial");
+        let file = File::create(&partial_path).map_err(|error| unwritable(path, &error))?;
+        let contents = Mutex::new(Contents { file, versions: None });
+        let draft = Draft { path: path.to_owned(), partial_path, format, contents };
+        Ok(Self { draft: Arc::new(draft), primary_key: Vec::new() })
+    }
+
+    /// Writes to the same file. If `table` has a primary key, the file gets only each key's last
+    /// row, and none for a key that ends up deleted.
+    pub fn for_table(&self, table: &Table) -> Self {
+        Self { draft: Arc::clone(&self.draft), primary_key: table.primary_key.clone() }
     }
 
     pub fn path(&self) -> &Path {
-        &self.0.path
+        &self.draft.path
     }
 
     /// Gives the file its name, replacing any earlier one.
     pub fn publish(&self) -> Result<(), Fault> {
-        fs::rename(&self.0.draft, &self.0.path).map_err(|error| unwritable(&self.0.path, &error))
+        let failed = |error| unwritable(self.path(), &error);
+        let mut contents = self.draft.contents();
+        if let Some(versions) = contents.versions.take() {
+            versions.write_last(&contents.file).map_err(failed)?;
+        }
+        fs::rename(&self.draft.partial_path, self.path()).map_err(failed)
+    }
+
+    fn append(&self, rows: &RecordBatch) -> Result<(), Fault> {
+        let parts = self.draft.encode(rows)?;
+        let mut contents = self.draft.contents();
+        let written = parts.iter().try_for_each(|part| contents.file.write_all(&part.lines));
+        written.map_err(|error| unwritable(self.path(), &error))
+    }
+
+    fn revise(&self, Changes { rows, is_deleted }: &Changes) -> Result<(), Fault> {
+        let failed = |error| unwritable(self.path(), &error);
+        let parts = self.draft.encode(rows)?;
+        let keys = key_bytes(rows, &self.primary_key)?;
+        let mut contents = self.draft.contents();
+        let versions = match &mut contents.versions {
+            Some(versions) => versions,
+            none => none.insert(Versions::create_in(self.draft.folder()).map_err(failed)?),
+        };
+        for row in 0..rows.num_rows() {
+            let line = parts[row / ROWS_PER_TASK].record(row % ROWS_PER_TASK);
+            versions.add(keys.row(row).data(), (!is_deleted.value(row)).then_some(line)).map_err(failed)?;
+        }
+        Ok(())
     }
 }
 
 impl Sink for FileSink {
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
+        if self.primary_key.is_empty() { self.append(rows) } else { self.revise(&Changes::of(rows)) }
+    }
+}
+
+impl Draft {
+    fn contents(&self) -> MutexGuard<'_, Contents> {
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+
+    fn encode(&self, rows: &RecordBatch) -> Result<Vec<Encoded>, Fault> {
         let starts = (0..rows.num_rows()).into_par_iter().step_by(ROWS_PER_TASK);
-        let parts = starts.map(|start| {
-            self.0.format.encode(&rows.slice(start, ROWS_PER_TASK.min(rows.num_rows() - start)))
-        });
-        let parts: Vec<Encoded> = parts.collect::<Result<_, _>>()?;
-        let mut file = self.0.file.lock().unwrap_or_else(PoisonError::into_inner);
-        parts
-            .iter()
-            .try_for_each(|part| file.write_all(&part.lines))
-            .map_err(|error| unwritable(&self.0.path, &error))
+        let part = |start| self.format.encode(&rows.slice(start, ROWS_PER_TASK.min(rows.num_rows() - start)));
+        starts.map(part).collect()
     }
 }
 
 impl Drop for Draft {
     fn drop(&mut self) {
         // Already gone if it was published.
-        let _ = fs::remove_file(&self.draft);
+        let _ = fs::remove_file(&self.partial_path);
     }
 }
 

@@ -8,13 +8,13 @@ use std::time::Duration;
 
 use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::compute::filter_record_batch;
-use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::producer::Producer;
 use weir_engine::{
-    Committer, DEAD_LETTERS, DeadLetter, Delivery, Fault, LostResult, Stamp, Validator, dead_letter_rows,
+    Changes, Committer, DEAD_LETTERS, DeadLetter, Delivery, Fault, LostResult, Stamp, Validator,
+    dead_letter_rows,
 };
 
 use super::admin::{commit_topic, create_missing_topics, require_topic, topic_rules};
@@ -22,6 +22,7 @@ use super::client::{Cluster, Inspector, positions};
 use super::loader::Loader;
 use super::options::SinkOptions;
 use super::topic_sink::{TopicSink, check_keyed};
+use crate::keys::arrow_fault;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MARKER_FORMAT: &str = "weir1";
@@ -191,7 +192,8 @@ impl KafkaCommitter {
         let Some(dead_letters) = self.sink(DEAD_LETTERS).filter(|_| table != DEAD_LETTERS) else {
             return sink.send(loader, rows);
         };
-        let names = Vec::from_iter(rows.schema_ref().fields().iter().map(|field| field.name().clone()));
+        let own = Changes::of(rows).rows;
+        let names = Vec::from_iter(own.schema_ref().fields().iter().map(|field| field.name().clone()));
         let (mut keep, mut letters) = (vec![true; rows.num_rows()], Vec::new());
         for (row, reason) in sink.refusals(rows) {
             if std::mem::take(&mut keep[row]) {
@@ -199,7 +201,7 @@ impl KafkaCommitter {
                     table,
                     reason,
                     &names,
-                    rows.columns(),
+                    own.columns(),
                     row,
                 )));
             }
@@ -212,9 +214,8 @@ impl KafkaCommitter {
                 "saved rows go to the dead letters"
             );
         }
-        let failed = |error: ArrowError| Fault::Permanent(error.to_string());
-        sink.send(loader, &filter_record_batch(rows, &BooleanArray::from(keep)).map_err(failed)?)?;
-        dead_letters.send(loader, &dead_letter_rows(&self.pipeline, &letters).map_err(failed)?)
+        sink.send(loader, &filter_record_batch(rows, &BooleanArray::from(keep)).map_err(arrow_fault)?)?;
+        dead_letters.send(loader, &dead_letter_rows(&self.pipeline, &letters).map_err(arrow_fault)?)
     }
 
     fn transact(&self, session: &Session, delivery: &Delivery) -> Result<(), Fault> {

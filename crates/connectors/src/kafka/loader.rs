@@ -12,6 +12,7 @@ use weir_engine::Fault;
 use super::client::{Client, Cluster, Inspector};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(40);
+const METADATA_TIMEOUT: Duration = Duration::from_secs(5);
 const WAIT: Duration = Duration::from_millis(1);
 
 pub struct Loader {
@@ -89,6 +90,20 @@ impl Loader {
             }
             self.producer.poll(WAIT);
             self.check()?;
+        }
+    }
+
+    pub(super) fn partition_count(&self, topic: &str) -> Result<usize, Fault> {
+        let failed = |error| self.fault(&format!("count the partitions of `{topic}`"), &error);
+        let metadata =
+            self.producer.client().fetch_metadata(Some(topic), METADATA_TIMEOUT).map_err(failed)?;
+        let found = metadata.topics().first();
+        if let Some(code) = found.and_then(|found| found.error()) {
+            return Err(failed(KafkaError::MetadataFetch(code.into())));
+        }
+        match found.map_or(0, |found| found.partitions().len()) {
+            0 => Err(Fault::Transient(format!("Kafka lists no partitions of `{topic}`"))),
+            count => Ok(count),
         }
     }
 

@@ -11,6 +11,7 @@ mod offsets;
 mod options;
 mod properties;
 mod queue;
+mod record_key;
 mod rules;
 mod source;
 mod topic_id;

@@ -43,7 +43,9 @@ pub struct SinkOptions {
     pub(super) format: Format,
     /// Replaces `format`.
     pub(super) avro: Option<AvroSink>,
+    /// Chooses the partition. Without a primary key, it is the record's key too.
     pub key_column: Option<String>,
+    pub(super) primary_key: Vec<usize>,
     pub(super) timestamp_column: Option<String>,
 }
 
@@ -91,7 +93,8 @@ impl SinkOptions {
             table: table.name.clone(),
             format: if avro.is_some() { Format::JSON } else { Format::read(options, table)? },
             avro,
-            key_column: column_option(options, "sink.key_field", table)?.map(name),
+            key_column: key_field(options, table)?.map(name),
+            primary_key: table.primary_key.clone(),
             timestamp_column: time_column_option(options, "sink.timestamp_field", table)?.map(name),
         })
     }
@@ -104,8 +107,23 @@ impl SinkOptions {
             format: Format::JSON,
             avro: None,
             key_column: Some("pipeline".to_owned()),
+            primary_key: Vec::new(),
             timestamp_column: None,
         }
+    }
+}
+
+fn key_field(options: &mut Options, table: &Table) -> Result<Option<usize>, PlanError> {
+    match column_option(options, "sink.key_field", table)? {
+        Some(column) if !table.primary_key.is_empty() && !table.primary_key.contains(&column) => {
+            let name = &table.columns[column].name;
+            let message = format!(
+                "`{name}` is not part of the PRIMARY KEY, so a revision could go to another partition than its row"
+            );
+            let help = format!("add `{name}` to the PRIMARY KEY, or leave out 'sink.key_field'");
+            Err(options.error("sink.key_field", message).with_help(help))
+        }
+        column => Ok(column),
     }
 }
 

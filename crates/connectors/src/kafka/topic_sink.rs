@@ -1,25 +1,44 @@
-//! Turns a sink's rows into the records of its topic.
+//! Turns a sink's rows into the records of its topic, and its deletions into tombstones.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use chrono::Utc;
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, TimestampNanosecondArray};
+use datafusion::arrow::array::{Array, AsArray, BooleanArray, TimestampNanosecondArray};
+use datafusion::arrow::compute::filter_record_batch;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Fault, Validator};
+use rdkafka::producer::BaseRecord;
+use weir_engine::{Changes, Fault, Validator};
 
 use super::loader::Loader;
 use super::options::SinkOptions;
+use super::record_key::{RecordKeys, partition_of};
 use super::rules::TopicRules;
 use crate::avro::AvroWriter;
-use crate::format::{Encoded, Format, cell_text, largest_possible_record};
+use crate::format::{Encoded, Format, largest_possible_record};
+use crate::keys::arrow_fault;
 use crate::validation::refuse_nulls;
+
+/// A tombstone's timestamp must still be allowed when it reaches the broker.
+const TRANSIT_MS: i64 = 60_000;
 
 #[derive(Clone)]
 pub struct TopicSink {
     pub options: SinkOptions,
     rules: TopicRules,
     avro: Option<Arc<AvroWriter>>,
+}
+
+/// The value of each row's record.
+struct Values {
+    encoded: Encoded,
+    /// By row: its place in `encoded`, or none for a deletion.
+    places: Vec<Option<usize>>,
+}
+
+impl Values {
+    fn get(&self, row: usize) -> Option<&[u8]> {
+        self.places[row].map(|place| self.encoded.record(place))
+    }
 }
 
 impl TopicSink {
@@ -29,33 +48,83 @@ impl TopicSink {
         Ok(Self { avro: avro.transpose()?, options, rules })
     }
 
-    pub(super) fn send(&self, loader: &Loader, rows: &RecordBatch) -> Result<(), Fault> {
-        let encoded = self.encode(rows)?;
-        let (keys, times) = (self.keys(rows), self.times(rows));
-        (0..rows.num_rows()).try_for_each(|row| {
-            let key = keys.and_then(|keys| key(keys, row));
-            let timestamp_ms = times.and_then(|times| time_ms(times, row));
-            loader.send(&self.options.topic, key.as_deref(), Some(encoded.record(row)), timestamp_ms)
-        })
+    pub(super) fn send(&self, loader: &Loader, batch: &RecordBatch) -> Result<(), Fault> {
+        let changes = Changes::of(batch);
+        let keys = self.keys(&changes.rows)?;
+        let values = self.values(&changes)?;
+        let times = self.times(&changes.rows);
+        let partitions = self.partitions(loader, &changes.rows)?;
+        for row in 0..changes.rows.num_rows() {
+            let key = keys.get(row);
+            let mut record = BaseRecord::to(&self.options.topic);
+            record.key = key.as_deref();
+            record.payload = values.get(row);
+            record.partition = partitions.get(row).copied().flatten();
+            record.timestamp = times.and_then(|times| time_ms(times, row));
+            if changes.is_deleted.value(row) {
+                record.timestamp = record.timestamp.filter(|&time_ms| self.is_sure_to_take(time_ms));
+            }
+            loader.push(record)?;
+        }
+        Ok(())
     }
 
-    fn encode(&self, rows: &RecordBatch) -> Result<Encoded, Fault> {
-        self.avro.as_ref().map_or_else(|| self.options.format.encode(rows), |avro| avro.encode(rows))
+    fn keys<'a>(&self, rows: &'a RecordBatch) -> Result<RecordKeys<'a>, Fault> {
+        RecordKeys::of(rows, &self.key_columns(rows))
     }
 
-    fn keys<'a>(&self, rows: &'a RecordBatch) -> Option<&'a ArrayRef> {
-        rows.column_by_name(self.options.key_column.as_ref()?)
+    fn key_columns(&self, rows: &RecordBatch) -> Vec<usize> {
+        if self.options.primary_key.is_empty() {
+            Vec::from_iter(self.key_field(rows))
+        } else {
+            self.options.primary_key.clone()
+        }
+    }
+
+    fn key_field(&self, rows: &RecordBatch) -> Option<usize> {
+        rows.schema_ref().index_of(self.options.key_column.as_ref()?).ok()
+    }
+
+    /// Empty where the record's key chooses the partition.
+    fn partitions(&self, loader: &Loader, rows: &RecordBatch) -> Result<Vec<Option<i32>>, Fault> {
+        let column = self.key_field(rows).filter(|_| self.options.primary_key.len() > 1);
+        let Some(column) = column.filter(|_| rows.num_rows() > 0) else { return Ok(Vec::new()) };
+        let count = loader.partition_count(&self.options.topic)?;
+        let keys = RecordKeys::Column(rows.column(column));
+        Ok((0..rows.num_rows()).map(|row| keys.get(row).map(|key| partition_of(&key, count))).collect())
+    }
+
+    /// A deleted row is not encoded: it may be one that the format has refused.
+    fn values(&self, Changes { rows, is_deleted }: &Changes) -> Result<Values, Fault> {
+        let is_live = BooleanArray::new(!is_deleted.values(), None);
+        let live = filter_record_batch(rows, &is_live).map_err(arrow_fault)?;
+        let encoded = match &self.avro {
+            Some(avro) => avro.encode(&live)?,
+            None => self.options.format.encode(&live)?,
+        };
+        let mut places = vec![None; rows.num_rows()];
+        for (place, row) in is_live.values().set_indices().enumerate() {
+            places[row] = Some(place);
+        }
+        Ok(Values { encoded, places })
     }
 
     fn times<'a>(&self, rows: &'a RecordBatch) -> Option<&'a TimestampNanosecondArray> {
         rows.column_by_name(self.options.timestamp_column.as_ref()?)?.as_primitive_opt()
     }
 
+    fn is_sure_to_take(&self, time_ms: i64) -> bool {
+        let now_ms = Utc::now().timestamp_millis();
+        let takes_at = |then_ms| self.rules.check_timestamp(&self.options.topic, time_ms, then_ms).is_ok();
+        takes_at(now_ms) && takes_at(now_ms + TRANSIT_MS)
+    }
+
     fn refuse_keyless(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        let key = self.options.key_column.as_ref().and_then(|name| rows.schema_ref().index_of(name).ok());
-        match key.filter(|_| self.rules.is_compacted) {
-            Some(key) => refuse_nulls(rows, key, &format!("the compacted topic `{}`", self.options.topic)),
-            None => Vec::new(),
+        match self.key_columns(rows)[..] {
+            [key] if self.rules.is_compacted => {
+                refuse_nulls(rows, key, &format!("the compacted topic `{}`", self.options.topic))
+            }
+            _ => Vec::new(),
         }
     }
 
@@ -69,51 +138,49 @@ impl TopicSink {
         (0..rows.num_rows()).filter_map(refusal).collect()
     }
 
-    fn refuse_oversized(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
+    fn refuse_oversized(&self, changes: &Changes) -> Vec<(usize, String)> {
         let topic = &self.options.topic;
-        if self.rules.check_size(topic, largest_possible_record(rows)).is_ok() {
+        // A key that is an object can be as long as the value.
+        let copies = if self.options.primary_key.len() > 1 { 2 } else { 1 };
+        if self.rules.check_size(topic, copies * largest_possible_record(&changes.rows)).is_ok() {
             return Vec::new();
         }
-        let Ok(encoded) = self.encode(rows) else { return Vec::new() };
-        let keys = self.keys(rows);
-        let refusal = |row| {
-            let key_bytes = keys.and_then(|keys| key(keys, row)).map_or(0, |key| key.len());
-            Some((row, self.rules.check_size(topic, encoded.record(row).len() + key_bytes).err()?))
+        let (Ok(keys), Ok(values)) = (self.keys(&changes.rows), self.values(changes)) else {
+            return Vec::new();
         };
-        (0..rows.num_rows()).filter_map(refusal).collect()
+        let refusal = |row| {
+            let bytes = keys.get(row).map_or(0, |key| key.len()) + values.get(row).map_or(0, <[u8]>::len);
+            Some((row, self.rules.check_size(topic, bytes).err()?))
+        };
+        (0..changes.rows.num_rows()).filter_map(refusal).collect()
     }
 }
 
 impl Validator for TopicSink {
-    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        let mut refusals = self.refuse_keyless(rows);
-        refusals.extend(self.refuse_untimely(rows));
+    fn refusals(&self, batch: &RecordBatch) -> Vec<(usize, String)> {
+        let changes = Changes::of(batch);
+        let rows = &changes.rows;
+        let mut of_values = self.refuse_untimely(rows);
         if let Some(avro) = &self.avro {
-            refusals.extend(avro.refusals(rows));
+            of_values.extend(avro.refusals(rows));
         } else if self.options.format == Format::RawString {
-            refusals.extend(refuse_nulls(rows, 0, "a raw_string record"));
+            of_values.extend(refuse_nulls(rows, 0, "a raw_string record"));
         }
-        refusals.extend(self.refuse_oversized(rows));
-        refusals
+        // A tombstone needs only its key, and an earlier version of its row may well be in the topic.
+        of_values.retain(|&(row, _)| !changes.is_deleted.value(row));
+        [self.refuse_keyless(rows), of_values, self.refuse_oversized(&changes)].concat()
     }
 }
 
 /// Fails if the topic would refuse every row.
 pub(super) fn check_keyed(options: &SinkOptions, rules: TopicRules) -> Result<(), Fault> {
-    if rules.is_compacted && options.key_column.is_none() {
+    if rules.is_compacted && options.key_column.is_none() && options.primary_key.is_empty() {
         return Err(Fault::Permanent(format!(
-            "the topic `{}` is compacted, so `{}` needs a 'sink.key_field'",
+            "the topic `{}` is compacted, so `{}` needs a 'sink.key_field' or a PRIMARY KEY",
             options.topic, options.table
         )));
     }
     Ok(())
-}
-
-fn key(keys: &ArrayRef, row: usize) -> Option<Cow<'_, [u8]>> {
-    match keys.as_binary_opt::<i32>() {
-        Some(keys) => keys.is_valid(row).then(|| keys.value(row).into()),
-        None => cell_text(keys, row).map(|text| text.into_bytes().into()),
-    }
 }
 
 fn time_ms(times: &TimestampNanosecondArray, row: usize) -> Option<i64> {

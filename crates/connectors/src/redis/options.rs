@@ -1,7 +1,7 @@
 //! The options of a Redis sink: Arroyo's, with key templates, absolute expiry and sorted sets.
 
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_plan::{Options, PlanError, Table};
+use weir_plan::{Options, PlanError, TIMESTAMP, Table};
 
 use super::server::Address;
 use crate::columns::{column_option, find_column, time_column_option};
@@ -18,6 +18,16 @@ pub struct SinkOptions {
     /// The time that the lifetime counts from. Without it, the time of writing.
     pub(super) expiry_column: Option<usize>,
     pub(super) ttl_ms: Option<i64>,
+    pub(super) table: String,
+    pub(super) primary_key: Vec<usize>,
+    pub(super) window: Option<WindowColumn>,
+}
+
+/// Tells a stored row of a later window from one of an earlier.
+#[derive(Clone)]
+pub(super) struct WindowColumn {
+    pub column: usize,
+    pub name: String,
 }
 
 #[derive(Clone)]
@@ -47,7 +57,7 @@ impl SinkOptions {
         }
         let expiry_column = time_column_option(options, "target.expiry_column", table)?;
         let target = target(options, table, expiry_column.is_some())?;
-        Ok(Self {
+        let mut sink = Self {
             address: address(options)?,
             key: key(options, table)?,
             format: if matches!(target, Target::SortedSet { .. }) {
@@ -58,7 +68,82 @@ impl SinkOptions {
             ttl_ms: ttl_seconds.map(|seconds| seconds * 1000),
             target,
             expiry_column,
-        })
+            table: table.name.clone(),
+            primary_key: table.primary_key.clone(),
+            window: None,
+        };
+        sink.window = sink.window_column(table);
+        sink.check_primary_key(options, table)?;
+        Ok(sink)
+    }
+
+    fn window_column(&self, table: &Table) -> Option<WindowColumn> {
+        let named = |name| table.columns.iter().position(|column| column.name == name);
+        let by_name = ["window_end", "window_start"].into_iter().filter_map(named);
+        let mut candidates = by_name.chain(self.key_beyond_place());
+        let column = candidates.find(|&column| table.columns[column].data_type == TIMESTAMP)?;
+        Some(WindowColumn { column, name: table.columns[column].name.clone() })
+    }
+
+    fn check_primary_key(&self, options: &Options, table: &Table) -> Result<(), PlanError> {
+        if !self.is_keyed() {
+            return Ok(());
+        }
+        if let Some(column) =
+            self.place_columns().into_iter().find(|column| !self.primary_key.contains(column))
+        {
+            let name = &table.columns[column].name;
+            let message = format!(
+                "`{name}` says where a row goes in Redis but is not part of the PRIMARY KEY, so a revision would leave the old row behind"
+            );
+            return Err(options
+                .error("target", message)
+                .with_help(format!("add `{name}` to the PRIMARY KEY")));
+        }
+        let mut beyond = self.key_beyond_place().into_iter().map(|column| &table.columns[column]);
+        if let Target::SortedSet { .. } = self.target
+            && let Some(column) = beyond.find(|column| column.data_type != TIMESTAMP)
+        {
+            let name = &column.name;
+            let message = format!("a sorted set cannot tell apart two rows that differ only in `{name}`");
+            let help = format!("put `{name}` into 'target.key', or take it out of the PRIMARY KEY");
+            return Err(options.error("target", message).with_help(help));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn is_keyed(&self) -> bool {
+        !self.primary_key.is_empty()
+    }
+
+    /// Whether rows with different primary keys can go to one place.
+    pub(super) fn is_shared(&self) -> bool {
+        !self.key_beyond_place().is_empty()
+    }
+
+    /// Whether a row of an old window would replace a newer one, since nothing tells them apart.
+    pub(crate) fn is_blind_to_windows(&self) -> bool {
+        self.expiry_column.is_none() && self.window.is_none() && (!self.is_keyed() || self.is_shared())
+    }
+
+    pub(super) fn can_be_lifted(&self) -> bool {
+        let has_window_end = self.window.as_ref().is_some_and(|window| window.name == "window_end");
+        has_window_end && self.expiry_column.is_some() && matches!(self.target, Target::String)
+    }
+
+    /// The columns that say where a row goes: those of its key, and its field or member.
+    pub(super) fn place_columns(&self) -> Vec<usize> {
+        let mut columns = self.key_columns();
+        match self.target {
+            Target::String => {}
+            Target::Hash { field: column } | Target::SortedSet { member: column, .. } => columns.push(column),
+        }
+        columns
+    }
+
+    fn key_beyond_place(&self) -> Vec<usize> {
+        let place = self.place_columns();
+        self.primary_key.iter().copied().filter(|column| !place.contains(column)).collect()
     }
 
     /// The positions of the columns that make up a key.

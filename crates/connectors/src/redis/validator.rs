@@ -1,7 +1,7 @@
 //! The rows that a Redis sink cannot store as they are.
 
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::Validator;
+use weir_engine::{Changes, Validator};
 use weir_plan::meaning::Digits;
 
 use super::options::{SinkOptions, Target};
@@ -12,25 +12,22 @@ use crate::validation::refuse_nulls;
 const SAFE_DIGITS: usize = 15;
 
 impl Validator for SinkOptions {
-    fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        let mut needed = self.key_columns();
-        needed.extend(self.expiry_column);
+    fn refusals(&self, batch: &RecordBatch) -> Vec<(usize, String)> {
+        let Changes { rows, is_deleted } = Changes::of(batch);
+        let mut needed = Vec::from_iter(self.expiry_column);
         if self.format == Format::RawString {
             needed.push(0);
         }
-        let mut refusals = Vec::new();
-        match self.target {
-            Target::String => {}
-            Target::Hash { field } => needed.push(field),
-            Target::SortedSet { member, score } => {
-                needed.extend([member, score]);
-                refusals = refuse_scores(rows, score);
-            }
+        let mut of_values = Vec::new();
+        if let Target::SortedSet { score, .. } = self.target {
+            needed.push(score);
+            of_values = refuse_scores(&rows, score);
         }
-        for column in needed {
-            refusals.extend(refuse_nulls(rows, column, "Redis"));
-        }
-        refusals
+        let refuse_nulls = |column| refuse_nulls(&rows, column, "Redis");
+        of_values.extend(needed.into_iter().flat_map(refuse_nulls));
+        // A deletion needs only its place, where an earlier version of its row may well be.
+        of_values.retain(|&(row, _)| !is_deleted.value(row));
+        self.place_columns().into_iter().flat_map(refuse_nulls).chain(of_values).collect()
     }
 }
 

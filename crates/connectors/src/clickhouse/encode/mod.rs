@@ -4,6 +4,7 @@
 //! for, and the server refuses the insert if the table has changed since.
 
 mod cell;
+mod constant;
 mod kinds;
 mod number;
 mod text;
@@ -20,6 +21,7 @@ use datafusion::arrow::record_batch::RecordBatch;
 use weir_plan::type_name;
 
 use super::column_type::ColumnType;
+use super::syntax::literal;
 use super::table::Column;
 use crate::format::cell_text;
 use value::{Misfit, Value};
@@ -68,6 +70,18 @@ impl<'a> Encoder<'a> {
             }
         }
         refusals
+    }
+
+    /// The row as a constant for `IN`. None if it does not fit, or a column is nested.
+    pub fn tuple(&self, row: usize) -> Option<String> {
+        let mut parts = Vec::new();
+        for conversion in &self.columns {
+            let mut bytes = Vec::new();
+            conversion.write(row, &mut bytes).ok()?;
+            let value = constant::constant(conversion.target, &bytes)?;
+            parts.push(format!("CAST({value}, {})", literal(&conversion.column.type_name)));
+        }
+        Some(format!("({})", parts.join(", ")))
     }
 
     /// Fails with the reason for the first of `rows` that does not fit.
