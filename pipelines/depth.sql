@@ -62,27 +62,30 @@ FROM (
   FROM current GROUP BY 1, 2
 );
 
+-- Updates form a chain and are final, so no sink has a grace.
 CREATE TABLE depth_updates (
   window_end TIMESTAMP NOT NULL, symbol TEXT NOT NULL, kind TEXT NOT NULL, prev_seq BIGINT,
   seq BIGINT NOT NULL, bids JSON NOT NULL, asks JSON NOT NULL
 ) WITH (
   connector = 'kafka', type = 'sink', bootstrap_servers = '${kafka_brokers}',
-  topic = 'depth_updates', format = 'json', 'sink.key_field' = 'symbol'
+  topic = 'depth_updates', format = 'json', 'sink.key_field' = 'symbol', grace = '0 seconds'
 );
 
-CREATE TABLE depth_updates_history WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'depth_updates');
+CREATE TABLE depth_updates_history WITH (
+  connector = 'clickhouse', url = '${clickhouse_url}', table = 'depth_updates', grace = '0 seconds'
+);
 
 -- `weir serve` reads the latest update, and follows each prev_seq back to the last one that it saw.
 CREATE TABLE depth_links WITH (
   connector = 'redis', address = '${redis_url}', format = 'json', target = 'string',
   'target.key' = 'depth:v1:{seq}:{symbol}',
-  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${depth_ttl_seconds}'
+  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${depth_ttl_seconds}', grace = '0 seconds'
 );
 
 CREATE TABLE depth_latest WITH (
   connector = 'redis', address = '${redis_url}', format = 'json', target = 'string',
   'target.key' = 'depth:v1:latest:{symbol}',
-  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${depth_ttl_seconds}'
+  'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${depth_ttl_seconds}', grace = '0 seconds'
 );
 
 INSERT INTO depth_updates SELECT * FROM updates;

@@ -73,16 +73,23 @@ CREATE TABLE index_prices_latest WITH (
   'target.expiry_column' = 'window_end', 'target.ttl_secs' = '${index_ttl_seconds}'
 );
 
+-- A late trade revises its candle.
 CREATE TABLE candles (
   window_start TIMESTAMP NOT NULL, exchange TEXT NOT NULL, symbol TEXT NOT NULL,
   open DOUBLE NOT NULL, high DOUBLE NOT NULL, low DOUBLE NOT NULL, close DOUBLE NOT NULL,
-  volume DOUBLE NOT NULL, quote_volume DOUBLE NOT NULL, trades BIGINT NOT NULL
+  volume DOUBLE NOT NULL, quote_volume DOUBLE NOT NULL, trades BIGINT NOT NULL,
+  PRIMARY KEY (window_start, exchange, symbol)
 ) WITH (
   connector = 'kafka', type = 'sink', bootstrap_servers = '${kafka_brokers}',
   topic = 'candles', format = 'json', 'sink.key_field' = 'symbol'
 );
 
-CREATE TABLE candles_history WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'candles');
+CREATE TABLE candles_history (
+  window_start TIMESTAMP NOT NULL, exchange TEXT NOT NULL, symbol TEXT NOT NULL,
+  open DOUBLE NOT NULL, high DOUBLE NOT NULL, low DOUBLE NOT NULL, close DOUBLE NOT NULL,
+  volume DOUBLE NOT NULL, quote_volume DOUBLE NOT NULL, trades BIGINT NOT NULL,
+  PRIMARY KEY (window_start, exchange, symbol)
+) WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'candles');
 
 INSERT INTO index_prices SELECT * FROM prices;
 INSERT INTO index_prices_history SELECT * FROM prices;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weir_connectors::SinkSpec;
-use weir_connectors::kafka::Cluster;
+use weir_connectors::kafka::{Cluster, SinkOptions};
 use weir_plan::{Place, PlanError};
 
 use super::keep_alive::BEAT;
@@ -123,14 +123,13 @@ impl Translation {
     fn sink(&self, index: usize, insert: &Insert, target: &Target) -> Result<[String; 2], PlanError> {
         let (output, name) = (&self.route.outputs[insert.output], format!("weir_output_{index}"));
         // A repeat must land in the partition of the original, and one key's rows must stay in order.
+        let names = |columns: &[usize]| {
+            Vec::from_iter(columns.iter().map(|&column| output.table.columns[column].name.as_str()))
+        };
         let mut key: Vec<&str> = match &output.sink {
-            SinkSpec::Kafka(options) => options.key_column.iter().map(String::as_str).collect(),
-            SinkSpec::Redis(options) => options
-                .key_columns()
-                .into_iter()
-                .map(|column| output.table.columns[column].name.as_str())
-                .collect(),
-            _ => Vec::new(),
+            SinkSpec::Kafka(SinkOptions { key_column: Some(column), .. }) => vec![column],
+            SinkSpec::Redis(options) => names(&options.key_columns()),
+            _ => names(&output.table.primary_key),
         };
         if key.is_empty() && !matches!(output.sink, SinkSpec::Redis(_)) {
             key.push(TIME);
