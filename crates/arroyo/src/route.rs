@@ -21,6 +21,7 @@ pub(crate) const MILLISECOND_NS: i64 = 1_000_000;
 const LONGEST_BEAT_NS: i64 = 60_000 * MILLISECOND_NS;
 /// A session has no longest length. A new job sees this much of one that was open.
 const SESSION_HISTORY_NS: i64 = 86_400_000 * MILLISECOND_NS;
+const DEFAULT_GRACE_NS: i64 = 15 * 60_000 * MILLISECOND_NS;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -48,6 +49,8 @@ pub struct Route {
     pub(crate) longest_gap_ns: Option<i64>,
     /// How far before a window's end its rows may lie.
     pub(crate) history_ns: i64,
+    /// The longest of any sink.
+    pub(crate) grace_ns: i64,
 }
 
 pub(crate) struct Input {
@@ -118,6 +121,7 @@ impl Route {
             let more = format!("{origin} {time} {beat_ns} {history_ns} {are_windowed}");
             Input { source: source.clone(), kafka: kafka.clone(), topic: topic("in", &source.table, more) }
         });
+        let graces = pipeline.sinks.iter().map(|sink| sink.table.grace_ns.unwrap_or(DEFAULT_GRACE_NS));
         Ok(Self {
             pipeline: name.to_owned(),
             job: format!("weir-{topic_prefix}{name}"),
@@ -129,6 +133,7 @@ impl Route {
             longest_slide_ns: hops().map(|hop| hop.slide_ns).max().unwrap_or(0),
             longest_gap_ns,
             history_ns,
+            grace_ns: graces.max().unwrap_or(0),
         })
     }
 

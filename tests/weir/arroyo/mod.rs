@@ -3,11 +3,13 @@
 mod client;
 mod cluster;
 mod compose;
+mod input_topic;
 mod intake;
 mod recording;
 mod server;
 mod sink_writers;
 mod sql;
+mod time;
 mod udfs;
 
 use std::path::PathBuf;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use super::{START_MS, counting, inner_topic, signal, start_relay};
+use super::{HISTORY, START_MS, counting, inner_topic, signal, start_relay};
 use crate::live::proxy::{Mischief, Proxy};
-use crate::support::services::Installation;
+use crate::support::services::{Installation, tell_redis};
 use crate::support::{assert_mentions, assert_same_rows, eventually, time_text};
 
 fn result(second: i64, name: &str, total: f64) -> Value {
@@ -153,4 +153,35 @@ fn a_result_that_the_sink_cannot_take_goes_to_dead_letters() {
     assert_mentions(&letters, &["lost_result", "is not Nullable", "rejected"]);
     assert_eq!(history(&weir, std::slice::from_ref(&good)), [good]);
     assert_mentions(&relay.stop(), &["-> history: 1 rows"]);
+}
+
+#[test]
+fn sinks_with_a_primary_key_are_written_as_by_the_embedded_engine() {
+    let weir = counting();
+    for sink in ["counts", "history", "top"] {
+        let columns = "window_end TIMESTAMP, name TEXT, total DOUBLE, PRIMARY KEY (window_end, name)";
+        weir.edit(
+            "counts.sql",
+            &format!("TABLE {sink} WITH ("),
+            &format!("TABLE {sink} ({columns}) WITH (grace = '1 minute', "),
+        );
+    }
+    let sql = weir.prints("deploy counts.sql --dry-run");
+    assert!(!sql.contains("PRIMARY") && !sql.contains("grace"), "{sql}");
+    assert_mentions(&sql, &[r#"concat('k', CAST("window_end" AS TEXT), CAST("name" AS TEXT))"#]);
+    let replacing =
+        HISTORY.replace("MergeTree ORDER BY name", "ReplacingMergeTree ORDER BY (name, window_end)");
+    weir.database().execute(&replacing.replace("CREATE", "CREATE OR REPLACE"), &[]).unwrap();
+
+    let relay = start_relay(&weir, "counts.sql");
+    relay.await_log("relaying");
+    let rows = [result(1, "a", 1.5)];
+    for part in ["out.counts.", "out.history.", "out.top."] {
+        weir.produce(&inner_topic(&weir, part), [(0, as_arroyo_writes(&rows[0]))]);
+    }
+    weir.await_rows("counts", 1);
+    let key = r#"{"window_end":"2026-01-01T00:00:01.000Z","name":"a"}"#;
+    assert_eq!(weir.consume_with_keys("counts"), [(key.to_owned(), rows[0].clone())]);
+    assert_eq!(history(&weir, &rows), rows);
+    eventually("the member", || tell_redis::<Option<f64>>(&weir.redis_url, "ZSCORE top a"));
 }

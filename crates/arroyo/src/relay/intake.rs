@@ -21,7 +21,8 @@ use weir_engine::{
 use super::context::{Relay, internal};
 use super::dead_letters::DeadLetters;
 use super::lane::Lane;
-use super::pace::{Pace, beats, idle_mark, tick_time};
+use super::pace::{Pace, beats, tick_time};
+use super::watermarks::{RowTime, Watermarks};
 use crate::route::{
     INNER, Input, KIND, Kind, MARK, MILLISECOND_NS, TIME, is_nested_array, relay_group, travels_as_text,
 };
@@ -45,11 +46,8 @@ pub(super) struct Intake<'a> {
     partitions: usize,
     /// Of the input topic, which exists once the lane has resumed.
     rules: TopicRules,
-    own: BTreeMap<i32, Partition>,
-    /// The partitions of other relays and other sources, as of their last commits.
-    others: Vec<Pace>,
-    /// Every partition was idle at the last look.
-    is_dormant: bool,
+    next_offsets: BTreeMap<i32, i64>,
+    watermarks: Watermarks<'a>,
     looked_at: Instant,
     ticked_at: Instant,
     moved_at: Instant,
@@ -60,13 +58,6 @@ struct Watched<'a> {
     /// Does not wait for open transactions, so a killed relay holds up no one else's partitions.
     glance: Topics,
     foreign_partitions: Vec<i32>,
-}
-
-struct Partition {
-    next_offset: i64,
-    pace: Pace,
-    is_at_end: bool,
-    heard_at: Instant,
 }
 
 /// What one transaction takes from the source.
@@ -90,6 +81,8 @@ impl<'a> Intake<'a> {
             let glance = Topics::for_group(input.cluster(), &relay_group(&input.topic), "read_uncommitted")?;
             Ok(Watched { input, glance, foreign_partitions: Vec::new() })
         });
+        let delay_ns = source.table.event_time.map_or(0, |time| time.delay_ns);
+        let idle_ns = source.idle_after.and_then(|idle| i64::try_from(idle.as_nanos()).ok());
         Ok(Self {
             relay,
             input,
@@ -100,9 +93,8 @@ impl<'a> Intake<'a> {
             sources: sources.collect::<Result<_, Fault>>()?,
             partitions: 0,
             rules: TopicRules::ASSUMED,
-            own: BTreeMap::new(),
-            others: Vec::new(),
-            is_dormant: false,
+            next_offsets: BTreeMap::new(),
+            watermarks: Watermarks::new(relay.route, delay_ns, idle_ns),
             looked_at: now,
             ticked_at: now,
             moved_at: now,
@@ -120,16 +112,14 @@ impl<'a> Intake<'a> {
         Member::join(self.input.cluster(), &kafka.topic, &relay_group(topic), kafka.isolation)
     }
 
-    fn delay_ns(&self) -> i64 {
-        self.input.source.table.event_time.map_or(0, |time| time.delay_ns)
-    }
-
     fn admit(&mut self, batch: &RawBatch, wall_ns: i64, load: &mut Load) -> Result<(), Fault> {
-        let (table, delay_ns) = (&self.input.source.table, self.delay_ns());
-        let (Some(partition), Some(last)) = (self.own.get_mut(&batch.partition), batch.records.last()) else {
+        let table = &self.input.source.table;
+        let (Some(next_offset), Some(last)) =
+            (self.next_offsets.get_mut(&batch.partition), batch.records.last())
+        else {
             return Ok(());
         };
-        partition.next_offset = last.position + 1;
+        *next_offset = last.position + 1;
         let mut admitted = self.admission.admit(batch, Some(wall_ns)).map_err(internal)?;
         let letter = |record, outcome, reason: &str| {
             DeadLetter::for_record(&table.name, batch, record, outcome, reason)
@@ -147,24 +137,18 @@ impl<'a> Intake<'a> {
             ..Counts::default()
         };
         let records: Vec<usize> = admitted.rows.tags.values().iter().map(|&record| record as usize).collect();
-        let pace = &mut partition.pace;
         if table.event_time.is_none() {
-            admitted.times.fill(wall_ns.max(pace.mark_ns));
+            admitted.times.fill(wall_ns.max(self.watermarks.pace(batch.partition).mark_ns));
         }
-        let Some(oldest_ns) = records.iter().map(|&record| admitted.times[record]).min() else {
+        let row_time = |&record: &usize| {
+            let stamp_ms = batch.records[record].stamped_ms.filter(|&stamp_ms| stamp_ms > 0);
+            let stamp_ns = stamp_ms.map_or(wall_ns, |stamp_ms| stamp_ms.saturating_mul(MILLISECOND_NS));
+            RowTime { time_ns: admitted.times[record], cap_ns: stamp_ns.min(wall_ns) }
+        };
+        let row_times = Vec::from_iter(records.iter().map(row_time));
+        let Some(mark_ns) = self.watermarks.observe(batch.partition, &row_times, wall_ns) else {
             return Ok(());
         };
-        let sighting = admitted.sighting(&admitted.rows, batch, delay_ns, wall_ns);
-        if pace.mark_ns == 0 {
-            pace.mark_ns = (oldest_ns.min(sighting.trusted_ns) - delay_ns).max(1);
-        }
-        let mark_ns = pace.mark_ns;
-        *pace = Pace {
-            mark_ns: mark_ns.max(sighting.trusted_ns - delay_ns),
-            newest_ns: pace.newest_ns.max(sighting.newest_ns),
-            is_idle: false,
-        };
-        partition.heard_at = Instant::now();
         // A result that is no window's has only its time to tell it from an equal one, so each
         // record gets nanoseconds of its own. Queries see the table's column, which keeps its value.
         let are_windowed = self.relay.route.outputs.iter().all(|output| output.is_windowed);
@@ -208,45 +192,35 @@ impl<'a> Intake<'a> {
         RecordBatch::try_from_iter(columns)
     }
 
-    /// Moves idle partitions on, so that they hold no window open.
+    /// Moves idle and lagging partitions on, so that they hold no window open.
     fn follow(&mut self, wall_ns: i64, load: &mut Load) -> Result<(), Fault> {
-        let source = &self.input.source;
-        for partition in self.own.values_mut() {
-            let is_silent = source.idle_after.is_some_and(|idle| partition.heard_at.elapsed() >= idle);
-            partition.pace.is_idle = is_silent && partition.is_at_end;
-        }
-        if !self.own.values().any(|partition| partition.pace.is_idle) {
-            self.is_dormant = false;
-            return Ok(());
-        }
-        if self.looked_at.elapsed() >= LOOK_AROUND {
+        if self.watermarks.needs_others() && self.looked_at.elapsed() >= LOOK_AROUND {
             self.look_around()?;
         }
-        let own = self.own.values().map(|partition| partition.pace);
-        let all = Vec::from_iter(own.chain(self.others.iter().copied()));
-        let was_dormant = std::mem::replace(&mut self.is_dormant, all.iter().all(|pace| pace.is_idle));
-        if was_dormant && !self.is_dormant {
-            // A shipper that comes back writes to every partition; the first must not rush the rest.
-            for partition in self.own.values_mut() {
-                (partition.heard_at, partition.pace.is_idle) = (Instant::now(), false);
-            }
+        let before = BTreeMap::from_iter(self.watermarks.paces());
+        for (id, before_ns) in self.watermarks.follow(wall_ns) {
+            load.marks_before.entry(id).or_insert(before_ns);
         }
-        let mark_ns = idle_mark(&all, wall_ns - self.delay_ns(), self.relay.route);
-        for (&id, Partition { pace, .. }) in &mut self.own {
-            if pace.is_idle && pace.mark_ns < mark_ns {
-                load.marks_before.insert(id, if pace.mark_ns == 0 { mark_ns } else { pace.mark_ns });
-                pace.mark_ns = mark_ns;
+        for (partition, pace) in self.watermarks.paces() {
+            if pace.is_lagging && !before[&partition].is_lagging {
+                tracing::warn!(
+                    topic = self.input.kafka.topic,
+                    partition,
+                    newest = format_time(pace.newest_ns),
+                    "a partition's rows lag behind the others, and hold results back for at most the grace"
+                );
             }
         }
         Ok(())
     }
 
     fn look_around(&mut self) -> Result<(), Fault> {
-        (self.others, self.looked_at) = (Vec::new(), Instant::now());
+        self.watermarks.others.clear();
+        self.looked_at = Instant::now();
         for Watched { input, glance, foreign_partitions } in &self.sources {
             if !foreign_partitions.is_empty() {
                 let commits = glance.commits(&input.kafka.topic, foreign_partitions)?;
-                self.others.extend(
+                self.watermarks.others.extend(
                     foreign_partitions.iter().map(|id| commits.get(id).map(pace_of).unwrap_or_default()),
                 );
             }
@@ -255,7 +229,7 @@ impl<'a> Intake<'a> {
     }
 
     fn send(&self, transaction: &Transaction, load: &Load, tick_ns: Option<i64>) -> Result<(), Fault> {
-        for (&id, Partition { pace, .. }) in &self.own {
+        for (id, pace) in self.watermarks.paces() {
             let send = |payload: &[u8]| transaction.send(&self.input.topic, id, payload);
             let signal = |kind: Kind, time_ns: i64, mark_ns: i64| {
                 send(
@@ -304,16 +278,17 @@ impl Lane for Intake<'_> {
         self.look_around()?;
         self.partitions = extents.len();
         self.rules = self.settled.rules(&self.input.topic)?;
-        self.own.clear();
+        self.next_offsets.clear();
+        let mut paces = BTreeMap::new();
         for (&id, extent) in extents.iter().filter(|(id, _)| partitions.contains(id)) {
             let commit =
                 commits.get(&id).cloned().unwrap_or(Commit { offset: extent.start, note: String::new() });
-            let next_offset = self.relay.start(topic, id, commit.offset, extent)?;
-            let pace = Pace { is_idle: false, ..pace_of(&commit) };
-            self.own.insert(id, Partition { next_offset, pace, is_at_end: false, heard_at: Instant::now() });
+            self.next_offsets.insert(id, self.relay.start(topic, id, commit.offset, extent)?);
+            paces.insert(id, pace_of(&commit));
         }
+        self.watermarks.resume(paces, SystemWall.now_ns());
         self.moved_at = Instant::now();
-        Ok(self.own.iter().map(|(&id, partition)| (id, partition.next_offset)).collect())
+        Ok(self.next_offsets.clone())
     }
 
     fn step(&mut self, member: &mut Member) -> Result<(), Fault> {
@@ -322,10 +297,8 @@ impl Lane for Intake<'_> {
             return Ok(());
         }
         let (started, wall_ns, mut load) = (Instant::now(), SystemWall.now_ns(), Load::default());
-        for (id, partition) in &mut self.own {
-            partition.is_at_end = polled.at_end.get(id).copied().unwrap_or(partition.is_at_end);
-        }
         polled.batches.values().try_for_each(|batch| self.admit(batch, wall_ns, &mut load))?;
+        self.watermarks.probe(&polled.at_end, wall_ns);
         self.follow(wall_ns, &mut load)?;
         if !load.marks_before.is_empty() {
             self.moved_at = started;
@@ -339,9 +312,9 @@ impl Lane for Intake<'_> {
             return Ok(());
         }
         let mut commits = BTreeMap::new();
-        for (&id, partition) in &self.own {
-            let note = serde_json::to_string(&partition.pace).map_err(internal)?;
-            commits.insert(id, Commit { offset: partition.next_offset, note });
+        for (&id, &offset) in &self.next_offsets {
+            let note = serde_json::to_string(&self.watermarks.pace(id)).map_err(internal)?;
+            commits.insert(id, Commit { offset, note });
         }
         let tick_ns = is_tick_due.then(|| tick_time(wall_ns));
         member.commit(&commits, |transaction| self.send(transaction, &load, tick_ns))?;
@@ -349,7 +322,7 @@ impl Lane for Intake<'_> {
         self.relay.note_write(table, started);
         let mut stats = self.relay.monitor.stats();
         *stats.records.entry(table.clone()).or_default() += load.counts;
-        for (&id, Partition { pace, .. }) in &self.own {
+        for (id, pace) in self.watermarks.paces() {
             let shown = stats.partitions.entry((table.clone(), id)).or_default();
             (shown.watermark_ns, shown.idle) = (Some(pace.mark_ns).filter(|&mark| mark > 0), pace.is_idle);
         }

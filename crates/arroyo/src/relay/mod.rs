@@ -10,6 +10,7 @@ mod lane;
 mod pace;
 mod repeats;
 mod sink_writer;
+mod watermarks;
 
 use weir_engine::{Fault, Monitor, Phase};
 

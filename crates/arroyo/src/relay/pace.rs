@@ -1,9 +1,9 @@
-//! Event time in a source's partitions, by the embedded engine's rules. Does no I/O.
+//! How far a partition has come, and the records that tell Arroyo so. Does no I/O.
 
 use serde::{Deserialize, Serialize};
 
-use crate::route::{MILLISECOND_NS, Route};
-
+/// A row that is further than this ahead of those before it is believed only if the next one agrees.
+pub(super) const LEAP_NS: i64 = 60_000_000_000;
 /// Bounds the work that one row with a stray date can cause.
 const MAX_BEATS: i64 = 20_000;
 const HOUR_NS: i64 = 3_600_000_000_000;
@@ -12,28 +12,42 @@ const TICK_EPOCH_NS: i64 = 1_735_689_600_000_000_000;
 
 /// Is committed with a partition's offset. Times are positive, so 0 stands for "nothing yet".
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub(super) struct Pace {
     pub mark_ns: i64,
     /// The newest row whose time is believed.
     pub newest_ns: i64,
+    /// The time of the last row, if it leapt ahead.
+    pub unconfirmed_ns: i64,
     /// Read to its end, and silent since.
     pub is_idle: bool,
+    /// It has been flowing at the present time for the idle time.
+    pub is_leading: bool,
+    /// Its rows flow, but are dated well before those of a leading partition.
+    pub is_lagging: bool,
 }
 
-/// The watermark that the idle ones of `partitions` may move on to.
-///
-/// They follow the slowest busy one. If none is busy they follow wall time, but only until the
-/// slide and the session that hold the newest row have closed.
-pub(super) fn idle_mark(partitions: &[Pace], wall_mark_ns: i64, route: &Route) -> i64 {
-    if let Some(slowest) = partitions.iter().filter(|pace| !pace.is_idle).map(|pace| pace.mark_ns).min() {
-        return slowest;
+impl Pace {
+    /// Takes in the next row. Rows up to about `expected_ns` are no leap.
+    pub fn observe(&mut self, time_ns: i64, expected_ns: i64, delay_ns: i64) {
+        let leap_ns = LEAP_NS.max(delay_ns);
+        if self.unconfirmed_ns - time_ns <= leap_ns {
+            self.confirm();
+        }
+        if time_ns - self.newest_ns.max(expected_ns) > leap_ns {
+            self.unconfirmed_ns = time_ns;
+        } else {
+            self.unconfirmed_ns = 0;
+            self.newest_ns = self.newest_ns.max(time_ns);
+        }
     }
-    let most = |time: fn(&Pace) -> i64| partitions.iter().map(time).max().unwrap_or(0);
-    let (newest_ns, slide_ns) = (most(|pace| pace.newest_ns), route.longest_slide_ns);
-    let slide_end_ns = newest_ns.checked_div(slide_ns).map(|slides| (slides + 1) * slide_ns);
-    let session_end_ns = route.longest_gap_ns.map(|gap_ns| newest_ns + gap_ns + MILLISECOND_NS);
-    let end_ns = slide_end_ns.max(session_end_ns).filter(|_| newest_ns > 0).unwrap_or(0);
-    most(|pace| pace.mark_ns).max(end_ns.min(wall_mark_ns))
+
+    /// Believes the row that leapt ahead, if there is one, and returns its time.
+    pub fn confirm(&mut self) -> Option<i64> {
+        let leapt_ns = std::mem::take(&mut self.unconfirmed_ns);
+        self.newest_ns = self.newest_ns.max(leapt_ns);
+        (leapt_ns > 0).then_some(leapt_ns)
+    }
 }
 
 /// The times of the beats that go before a move of the watermark. None if the move is too far.
