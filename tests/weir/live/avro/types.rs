@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Registry, avro_options};
 use crate::support::services::Installation;
-use crate::support::{assert_mentions, parse_rows};
+use crate::support::{assert_mentions, assert_same_rows, parse_rows};
 
 /// 2026-01-01T00:00:08.123456Z.
 const MICROS: i64 = 1_767_225_608_123_456;
@@ -166,7 +166,7 @@ fn a_sink_keeps_every_digit_or_sets_the_row_aside() {
     for (table, count) in [("micros", 1), ("nanos", 2)] {
         let query = format!("SELECT id, CAST(amount AS TEXT) AS amount, times FROM {table}");
         let rows = weir.prints(&format!("query \"{query}\" --pipeline back.sql --format json"));
-        assert_eq!(parse_rows(&rows), events[..count]);
+        assert_same_rows(table, &parse_rows(&rows), &events[..count]);
     }
     weir.edit("copy.sql", "INT UNSIGNED", "BIGINT UNSIGNED");
     assert_mentions(&weir.fails("check copy.sql"), &["Avro has no type for BIGINT UNSIGNED"]);
