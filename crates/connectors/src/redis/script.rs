@@ -1,5 +1,7 @@
 //! Spells updates as the arguments of `write.lua`.
 
+use std::sync::LazyLock;
+
 use datafusion::arrow::record_batch::RecordBatch;
 use redis::Cmd;
 use weir_engine::Fault;
@@ -10,7 +12,11 @@ use super::updates::{Removal, Update, Write};
 use crate::format::{Format, cell_text};
 use crate::keys::{arrow_fault, take_rows};
 
-const WRITE: &str = include_str!("write.lua");
+/// Without comments and indentation, since a cluster is sent it once for each key.
+static WRITE: LazyLock<String> = LazyLock::new(|| {
+    let lines = include_str!("write.lua").lines().map(str::trim_start);
+    Vec::from_iter(lines.map(|line| if line.starts_with("--") { "" } else { line })).join("\n")
+});
 
 pub(super) struct Script<'a> {
     pub options: &'a SinkOptions,
@@ -29,7 +35,7 @@ impl Script<'_> {
             }
         }
         let mut command = redis::cmd("EVAL");
-        command.arg(WRITE).arg(keys.len()).arg(keys);
+        command.arg(WRITE.as_str()).arg(keys.len()).arg(keys);
         command.arg(match options.target {
             Target::String => "string",
             Target::Hash { .. } => "hash",
