@@ -14,28 +14,44 @@ from pathlib import Path
 from . import REPOSITORY, say, weir
 from .bench import Bench, Options
 from .report import Report
-from .sections import backtest, idle, large_state, latency, scaling, throughput
+from .sections import (
+    backtest,
+    baseline,
+    busy_keys,
+    idle,
+    large_state,
+    late_rows,
+    latency,
+    scaling,
+    throughput,
+)
 from .services import Services
-from .workloads import WORKLOADS
+from .workloads import SHIPPED, WORKLOADS
 
 SECTIONS = {
     "throughput": throughput.measure,
     "backtest": backtest.measure_threads,
     "shuffled": backtest.measure_shuffled,
+    "busy_keys": busy_keys.measure,
     "scaling": scaling.measure,
     "large_state": large_state.measure,
+    "baseline": baseline.measure,
+    "late_rows": late_rows.measure,
     "latency": latency.measure,
     "idle": idle.measure,
 }
 ENGINES = ["weir", "flink", "arroyo"]
 WORKLOAD_NAMES = [workload.name for workload in WORKLOADS]
+OTHER_JOBS = [name for name in SHIPPED if name not in WORKLOAD_NAMES]
 EPILOG = f"""\
 names for --only (of a kind that is not named, all are taken):
   sections   {" ".join(SECTIONS)}
   workloads  {" ".join(WORKLOAD_NAMES)}
+             and in baseline: {" ".join(OTHER_JOBS)}
   engines    {" ".join(ENGINES)} (Weir always runs; the peers run in throughput)
 
-Arroyo runs when ARROYO_BIN names its binary. Needs Linux and about 10 GB under TMPDIR.
+Arroyo runs when ARROYO_BIN names its binary, and baseline when --baseline is given.
+Needs Linux and about 10 GB under TMPDIR.
 Exits with 1 if a measurement failed or results differed; a missed target is only reported."""
 
 
@@ -47,7 +63,7 @@ def parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
-    names = [*SECTIONS, *WORKLOAD_NAMES, *ENGINES]
+    names = [*SECTIONS, *WORKLOAD_NAMES, *OTHER_JOBS, *ENGINES]
     add(
         "--only",
         nargs="+",
@@ -58,13 +74,25 @@ def parser() -> argparse.ArgumentParser:
         help="sections, workloads and engines to run",
     )
     add("--weir", type=Path, metavar="PATH", help="measure this binary, not a build")
-    add("--repeats", type=int, default=3, metavar="N", help="default: %(default)s")
+    add(
+        "--baseline",
+        type=Path,
+        metavar="PATH",
+        help="another build of Weir, to compare CPU time with",
+    )
+    add(
+        "--repeats",
+        type=int,
+        default=3,
+        metavar="N",
+        help=f"default: %(default)s; at least {baseline.LEAST_REPEATS} in baseline",
+    )
     add(
         "--scale",
         type=float,
         default=1,
         metavar="FACTOR",
-        help="multiply the length of every input; the targets are meant for 1",
+        help="multiply the size of every input; the targets are meant for 1",
     )
     add(
         "--threads",
@@ -103,8 +131,11 @@ def options_from(arguments: argparse.Namespace) -> Options:
     for name in ("repeats", "scale", "threads", "timeout", "latency_rate"):
         if (value := getattr(arguments, name)) is not None and not value > 0:
             parser().error(f"--{name.replace('_', '-')} must be above 0")
-    if arguments.weir and not arguments.weir.is_file():
-        parser().error(f"--weir: there is no file {arguments.weir}")
+    for name in ("weir", "baseline"):
+        if (binary := getattr(arguments, name)) and not binary.is_file():
+            parser().error(f"--{name}: there is no file {binary}")
+    if "baseline" in arguments.only and not arguments.baseline:
+        parser().error("the section baseline needs --baseline")
     peers = [name for name in chosen(ENGINES, arguments.only) if name != "weir"]
     named = os.environ.get("ARROYO_BIN")
     arroyo = shutil.which(named) if named else None
@@ -113,9 +144,11 @@ def options_from(arguments: argparse.Namespace) -> Options:
             parser().error("ARROYO_BIN must name Arroyo's binary")
         say("ARROYO_BIN is not set, so Arroyo is left out")
         peers.remove("arroyo")
-    workloads = chosen(WORKLOAD_NAMES, arguments.only)
+    workloads = chosen([*WORKLOAD_NAMES, *OTHER_JOBS], arguments.only)
     return Options(
         workloads=[workload for workload in WORKLOADS if workload.name in workloads],
+        shipped=[name for name in SHIPPED if name in workloads],
+        baseline=arguments.baseline,
         peers=peers,
         arroyo=Path(arroyo).resolve() if arroyo else None,
         repeats=arguments.repeats,

@@ -18,6 +18,8 @@ from .workloads import JOBS, Workload
 @dataclass(frozen=True)
 class Options:
     workloads: list[Workload]
+    shipped: list[str]
+    baseline: Path | None
     peers: list[str]
     arroyo: Path | None
     repeats: int
@@ -52,6 +54,10 @@ class Bench:
     def threads(self) -> list[str]:
         return [f"--threads={self.options.threads}"] if self.options.threads else []
 
+    @property
+    def catching_up(self) -> list[str]:
+        return ["--until-caught-up", "--checkpoint-interval=1s", *self.threads]
+
     def kafka_only(self, workload: Workload) -> str:
         return sql.keep_sinks(self.weir.pipeline(workload.name).read_text(), "kafka")
 
@@ -65,8 +71,10 @@ class Bench:
     def catch_up(self, query: str, source: Topic) -> tuple[Cost, list[str]]:
         """Weir's cost is that of the whole process, from its start to its exit."""
         file, sinks = self.wire(query, source)
-        options = ["--until-caught-up", "--checkpoint-interval=1s", *self.threads]
-        return self.weir.run(file, source.records, *options), sinks
+        return self.weir.run(file, source.records, *self.catching_up), sinks
+
+    def from_kafka(self, workload: Workload, source: Topic) -> Cost:
+        return self.catch_up(self.kafka_only(workload), source)[0]
 
     def rows(self, sinks: list[str]) -> list[Row]:
         with self.kafka.reader(sinks) as reader:

@@ -59,6 +59,13 @@ class Topics:
             self.loaded[traffic] = Topic(name, traffic, traffic.events + len(last))
         return self.loaded[traffic]
 
+    def filled(self, traffic: Traffic, records: list[tuple[bytes, bytes]]) -> Topic:
+        """A topic of these keys and values, in this order."""
+        name = f"{self.weir.unique('input')}.{traffic.stream}"
+        self.kafka.create(name)
+        self.kafka.send(name, records)
+        return Topic(name, traffic, len(records))
+
     def wrapped(self, log: Topic) -> Topic:
         """The same access log, with each line as the field `value` of a JSON object."""
         name = self.weir.unique(f"{log.name}.wrapped")
@@ -70,10 +77,14 @@ class Topics:
         def wrap(line: bytes) -> bytes:
             return b'{"value":%s}' % json.dumps(line.decode()).encode()
 
-        command = [str(self.weir.binary), "generate", *traffic.arguments()]
-        lines = subprocess.check_output([*command, "--output=-"]).splitlines()
+        lines = generated_lines(self.weir, traffic)
         yield from ((line.partition(b" ")[0], wrap(line)) for line in lines)
         yield from ((place, wrap(line)) for place, line in ending(traffic, END))
+
+
+def generated_lines(weir: Weir, traffic: Traffic) -> list[bytes]:
+    command = [str(weir.binary), "generate", *traffic.arguments()]
+    return subprocess.check_output([*command, "--output=-"]).splitlines()
 
 
 def write_file(weir: Weir, traffic: Traffic) -> Path:

@@ -55,12 +55,20 @@ class Reader:
             for each in messages
         ]
 
-    def read_all(self) -> list[Record]:
-        """For topics that are no longer written to."""
-        ends = [
+    def ends(self) -> list[int]:
+        return [
             self.consumer.get_watermark_offsets(partition, TIMEOUT_SECONDS)[1]
             for partition in self.partitions
         ]
+
+    def skip_to_end(self) -> None:
+        for partition, end in zip(self.partitions, self.ends()):
+            partition.offset = end
+        self.consumer.assign(self.partitions)
+
+    def read_all(self) -> list[Record]:
+        """For topics that are no longer written to."""
+        ends = self.ends()
         records: list[Record] = []
         while any(
             max(position.offset, 0) < end

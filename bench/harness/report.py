@@ -47,12 +47,15 @@ class Report:
     def target(self, target: str, measured: str, is_met: bool) -> None:
         self.targets.add(target, measured, "met" if is_met else "MISSED")
 
+    def failed(self, what: str, failure: Failure) -> None:
+        self.problems.add(what, " ".join(str(failure).replace("|", "/").split()))
+
     @contextmanager
     def attempt(self, what: str) -> Iterator[None]:
         try:
             yield
         except Failure as failure:
-            self.problems.add(what, " ".join(str(failure).replace("|", "/").split()))
+            self.failed(what, failure)
             self.targets.add(what, "failed", "MISSED")
 
     def filled_tables(self) -> list[Table]:
@@ -72,6 +75,10 @@ class Report:
 
 def median_cpu(costs: Iterable[Cost]) -> float:
     return statistics.median(cost.cpu_seconds for cost in costs)
+
+
+def cpu_spread(costs: Iterable[Cost]) -> str:
+    return spread(cost.cpu_seconds for cost in costs)
 
 
 def median_wall(costs: Iterable[Cost]) -> float:

@@ -17,6 +17,9 @@ from .services import Services
 
 # Loopback is never reached through a proxy.
 HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+# Shared by all binaries, whose topics and pipelines meet in one broker.
+SERIAL = itertools.count(1)
+SUMMARY = re.compile(r"([\d,]+) read = ([\d,]+) accepted \+ ([\d,]+) late")
 
 
 def build() -> Path:
@@ -47,17 +50,17 @@ class Live:
 
     def metric(self, name: str) -> float:
         """The sum over its labels."""
-        sample = rf"(?m)^weir_{name}\{{.*\}} (\S+)$"
+        sample = rf"(?m)^weir_{name}(?:\{{.*\}})? (\S+)$"
         return sum(map(float, re.findall(sample, self.get("/metrics") or "")))
 
 
 class Weir:
     def __init__(self, binary: Path, folder: Path, services: Services) -> None:
+        folder.mkdir(exist_ok=True)
         # A copy, so that a build in the meantime does not change what is measured.
         self.binary = Path(shutil.copy(binary, folder / "weir"))
         self.project = folder / "project"
         self.services = services
-        self.serial = itertools.count(1)
         subprocess.run(
             [self.binary, "init", self.project], check=True, capture_output=True
         )
@@ -78,7 +81,7 @@ class Weir:
         return own | self.services.addresses
 
     def unique(self, name: str) -> str:
-        return f"{name}_{next(self.serial)}"
+        return f"{name}_{next(SERIAL)}"
 
     def prepare(self, name: str, sql: str, *options: str) -> Path:
         """Saves a pipeline under a new name, so without state, and creates its topics."""
@@ -99,11 +102,24 @@ class Weir:
 
     def run(self, file: Path, events: int, *options: str | Path) -> Cost:
         """Runs to the end, and makes sure that no record was skipped on the way."""
+        return self.run_counting_late(file, events, *options, most_late=0)[0]
+
+    def run_counting_late(
+        self, file: Path, events: int, *options: str | Path, most_late: int
+    ) -> tuple[Cost, int]:
+        """Each source has `events` records, which must all be accepted or late."""
         with self.start("run", file, *options) as process:
             cost = process.finish()
-        if f"{events:,} read = {events:,} accepted" not in process.log.read_text():
+        sources = [
+            [int(count.replace(",", "")) for count in counts]
+            for counts in SUMMARY.findall(process.log.read_text())
+        ]
+        if not sources or not all(
+            read == accepted + late == events and late <= most_late
+            for read, accepted, late in sources
+        ):
             raise Failure(f"Weir did not accept {events:,} records (see {process.log})")
-        return cost
+        return cost, sum(late for _, _, late in sources)
 
     @contextmanager
     def live(self, *arguments: str | Path) -> Iterator[Live]:

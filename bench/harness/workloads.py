@@ -24,6 +24,11 @@ class Traffic:
     def times(self, factor: float) -> "Traffic":
         return replace(self, seconds=self.seconds * factor)
 
+    def thinned(self, factor: float) -> "Traffic":
+        """Over the same span and with as many events per key, so windows fill as before."""
+        keys = max(1, round(self.keys * factor))
+        return replace(self, rate=self.rate * factor, keys=keys)
+
     def of(self, events: float) -> "Traffic":
         return replace(self, seconds=events / self.rate)
 
@@ -91,4 +96,24 @@ WORKLOADS = [*JOBS, Workload("nexmark_q5", BIDS), Workload("nexmark_q7", BIDS)]
 # For Weir alone. At the peers' rate, a million claims would span a week.
 ALONE = {job.name: job.traffic for job in JOBS} | {
     RISK_CHECKS.name: replace(RISK_CHECKS.traffic, rate=20, keys=10_000)
+}
+
+# The sources of every shipped job, long enough for a backtest of about a second.
+SHIPPED = {
+    HOT_KEYS.name: [ALONE[HOT_KEYS.name].of(2_000_000)],
+    INDEX_PRICES.name: [ALONE[INDEX_PRICES.name].of(1_200_000)],
+    LOGIN_ANOMALIES.name: [ALONE[LOGIN_ANOMALIES.name].of(400_000)],
+    RISK_CHECKS.name: [ALONE[RISK_CHECKS.name].of(300_000)],
+    "answer_stats": [Traffic("answers", rate=200, keys=100_000, seconds=HOUR)],
+    "cache_health": [Traffic("cache_lookups", rate=200, keys=50_000, seconds=HOUR)],
+    "circuit_breakers": [Traffic("service_calls", rate=100, keys=5, seconds=4 * HOUR)],
+    "depth": [Traffic("depth", rate=100, keys=5, seconds=25 * MINUTE)],
+    "rate_limits": [
+        Traffic("access_log", rate=2000, keys=100_000, seconds=10 * MINUTE)
+    ],
+    "reconciliation": [
+        Traffic(stream, rate=20, keys=4, seconds=4 * HOUR)
+        for stream in ("business_ops", "platform_ops")
+    ],
+    "stuck_tasks": [Traffic("task_events", rate=20, keys=50, seconds=HOUR)],
 }

@@ -1,30 +1,19 @@
 """The shipped jobs on files: their speed, a second thread's gain, and memory in any order."""
 
 import random
-import shutil
 import subprocess
 from pathlib import Path
 
+from ..backtests import backtest
 from ..bench import Bench
 from ..inputs import write_file
 from ..process import Cost
 from ..report import mebibytes, median_wall, peak, rounded, speeds, spread
-from ..workloads import ALONE, HOT_KEYS, INDEX_PRICES, Traffic, Workload
+from ..workloads import ALONE, HOT_KEYS, INDEX_PRICES
 
 USUAL_EVENTS = 1_000_000
 # Less than either large file, so that holding the input cannot pass.
 MEMORY_LIMIT_BYTES = 2**30
-
-
-def backtest(
-    bench: Bench, job: Workload, traffic: Traffic, file: Path, *options: str
-) -> Cost:
-    output = file.parent / "results"
-    files = [f"--input={traffic.stream}={file}", f"--output={output}"]
-    pipeline = bench.weir.pipeline(job.name)
-    cost = bench.weir.run(pipeline, traffic.events, *files, *options)
-    shutil.rmtree(output)
-    return cost
 
 
 def measure_threads(bench: Bench) -> None:
@@ -47,7 +36,8 @@ def measure_threads(bench: Bench) -> None:
             for _ in range(bench.options.repeats):
                 for threads, costs in by_threads.items():
                     option = f"--threads={threads}"
-                    costs.append(backtest(bench, job, traffic, file, option))
+                    run = backtest(bench.weir, job.name, {traffic: file}, option)
+                    costs.append(run.cost)
             file.unlink()
             for threads, costs in by_threads.items():
                 report.keep(f"backtest/{job.name}/{threads}", traffic.events, costs)
@@ -85,7 +75,7 @@ def measure_shuffled(bench: Bench) -> None:
             size = mebibytes(file.stat().st_size)
             try:
                 options = [f"--memory-limit={MEMORY_LIMIT_BYTES}", *bench.threads]
-                cost = backtest(bench, job, traffic, file, *options)
+                cost = backtest(bench.weir, job.name, {traffic: file}, *options).cost
             finally:
                 file.unlink()
             report.keep(f"shuffled/{job.name}", traffic.events, [cost])

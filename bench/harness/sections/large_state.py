@@ -1,91 +1,136 @@
-"""A million users with a day of claims: the memory they take, and a restart after a crash."""
+"""A million users with a day of claims, under memory limits that hold all of it and far less."""
 
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
-from .. import results
+from .. import Failure, results
 from ..bench import Bench
-from ..inputs import ending
-from ..process import Cost, cpu_seconds, memory_bytes
-from ..report import mebibytes, peak, rounded, spread
-from ..weir import Live
-from ..workloads import DAY, END, END_MS, RISK_CHECKS, Traffic
+from ..report import Report, mebibytes, peak, rounded, speeds, spread
+from ..restarts import FilledPipeline, send_probes
+from ..workloads import DAY, END, RISK_CHECKS, Traffic
 
 USERS, CLAIMS = 1_000_000, 10_000_000
-MEMORY_TARGET_BYTES = 2**30
+AMPLE_LIMIT_BYTES = 16 * 2**30
+STATE_PER_LIMIT = 10
+FIXED_LIMIT_BYTES, PEAK_TARGET_BYTES = 256 * 2**20, 512 * 2**20
 RESTART_TARGET_SECONDS = 10
-TIMEOUT_SECONDS = 300
+
+# The runs, by their limit.
+AMPLE, TIGHT, FIXED = "ample", "a tenth of the state", "fixed"
+Pipelines = dict[str, FilledPipeline]
 
 
-def cost_so_far(weir: Live) -> Cost:
-    pid, wall_seconds = weir.process.pid, time.monotonic() - weir.process.started
-    return Cost(cpu_seconds(f"/proc/{pid}"), wall_seconds, memory_bytes(pid, "VmHWM"))
+@contextmanager
+def attempt(report: Report, pipelines: Pipelines, name: str) -> Iterator[None]:
+    """A run that fails is left out from then on, which misses its targets."""
+    try:
+        yield
+    except Failure as failure:
+        report.failed(f"large state, limit: {name}", failure)
+        pipelines.pop(name, None)
 
 
-def await_checkpoint(weir: Live) -> None:
-    """Until all that has been read is saved."""
-    read_at = time.monotonic()
+def run_all(bench: Bench, traffic: Traffic) -> tuple[Pipelines, dict[str, str | None]]:
+    """Returns those that lasted, and how the results of each differ from the ample run's."""
+    report, repeats = bench.report, bench.options.repeats
+    source = bench.topics.generate(traffic)
+    ample = FilledPipeline(bench, source, AMPLE_LIMIT_BYTES)
+    if not ample.memory_bytes:
+        raise Failure("Weir reported no weir_state_bytes")
+    pipelines, tenth = {AMPLE: ample}, int(ample.memory_bytes / STATE_PER_LIMIT)
+    for name, limit_bytes in [(TIGHT, tenth), (FIXED, FIXED_LIMIT_BYTES)]:
+        with attempt(report, pipelines, name):
+            pipelines[name] = FilledPipeline(bench, source, limit_bytes)
+    for repeat in range(1, repeats + 1):
+        end, is_last = END + timedelta(minutes=2 * repeat), repeat == repeats
+        send_probes(bench, source, end)
+        ample.restart(end, is_last=is_last)
+        for name in [name for name in pipelines if name != AMPLE]:
+            with attempt(report, pipelines, name):
+                pipelines[name].restart(end, is_last=is_last)
+    expected = ample.rows(end)
+    report.samples["large_state/result_rows"] = len(expected)
+    return pipelines, {
+        name: results.difference(expected, pipeline.rows(end))
+        for name, pipeline in pipelines.items()
+        if name != AMPLE
+    }
 
-    def is_saved() -> bool:
-        time.sleep(0.2)
-        # A checkpoint that ends a moment after the last record may have begun before it.
-        return weir.metric("checkpoint_age_seconds") < time.monotonic() - read_at - 2
 
-    weir.process.wait_until(is_saved, TIMEOUT_SECONDS)
+def tabulate(report: Report, traffic: Traffic, pipelines: Pipelines) -> None:
+    table = report.table(
+        f"{traffic.keys:,} users with {traffic.events:,} claims in a day (read once)",
+        "memory limit",
+        "state in memory",
+        "state on disk",
+        "claims per CPU second",
+        "wall s",
+        "peak memory",
+        "on a restart",
+        "s from a restart to a committed alert",
+    )
+    for name, run in pipelines.items():
+        report.keep(f"large_state/{name}/filling", traffic.events, [run.filling])
+        report.keep(f"large_state/{name}/restarts", 0, run.restarts)
+        table.add(
+            f"{mebibytes(run.limit_bytes)} ({name})",
+            mebibytes(run.memory_bytes),
+            mebibytes(run.disk_bytes) if run.disk_bytes else "not exported",
+            speeds(traffic.events, [run.filling]),
+            rounded(run.reading_seconds),
+            peak([run.filling]),
+            peak(run.restarts),
+            spread(cost.wall_seconds for cost in run.restarts),
+        )
+
+
+def judge_tight(report: Report, pipelines: Pipelines, is_equal: bool) -> None:
+    subject = f"state of {STATE_PER_LIMIT}× the memory limit"
+    holds, speed, equal, restart = targets = [
+        f"{subject}: no more than the limit stays in memory",
+        f"{subject}: at least a third of the speed, by CPU time",
+        f"{subject}: equal results, also after restarts",
+        f"{subject}: a restart takes under {RESTART_TARGET_SECONDS} s",
+    ]
+    if TIGHT not in pipelines:
+        for target in targets:
+            report.target(target, "failed", False)
+        return
+    ample, tight = pipelines[AMPLE], pipelines[TIGHT]
+    held = f"{mebibytes(tight.memory_bytes)} of {mebibytes(ample.memory_bytes)}"
+    report.target(holds, held, tight.memory_bytes <= tight.limit_bytes)
+    ratio = ample.filling.cpu_seconds / tight.filling.cpu_seconds
+    by_clock = ample.reading_seconds / tight.reading_seconds
+    measured = f"{rounded(ratio)}× ({rounded(by_clock)}× by the clock)"
+    report.target(speed, measured, ratio >= 1 / 3)
+    report.target(equal, "equal" if is_equal else "DIFFER", is_equal)
+    slowest = max(cost.wall_seconds for cost in tight.restarts)
+    measured = f"at most {rounded(slowest)} s"
+    report.target(restart, measured, slowest < RESTART_TARGET_SECONDS)
+
+
+def judge_fixed(report: Report, traffic: Traffic, run: FilledPipeline | None) -> None:
+    target = (
+        f"{traffic.keys:,} users with {traffic.events:,} claims peak under "
+        f"{mebibytes(PEAK_TARGET_BYTES)}, with a limit of {mebibytes(FIXED_LIMIT_BYTES)}"
+    )
+    if run is None:
+        report.target(target, "failed", False)
+        return
+    fits = all(cost.peak_bytes < PEAK_TARGET_BYTES for cost in run.costs)
+    report.target(target, peak(run.costs), fits)
 
 
 def measure(bench: Bench) -> None:
     if RISK_CHECKS not in bench.jobs:
         return
-    report, scale = bench.report, bench.options.scale
-    traffic = Traffic("rewards", CLAIMS * scale / DAY, round(USERS * scale), DAY)
-    source = bench.topics.generate(traffic)
-    file, sinks = bench.wire(bench.kafka_only(RISK_CHECKS), source)
-
-    with bench.weir.live(file, *bench.threads) as weir:
-
-        def has_read_all() -> bool:
-            time.sleep(0.2)
-            return weir.metric("records_read_total") >= source.records
-
-        weir.process.wait_until(has_read_all, TIMEOUT_SECONDS)
-        await_checkpoint(weir)
-        filling, state_bytes = cost_so_far(weir), weir.metric("state_bytes")
-    saved = (bench.weir.project / "state" / file.stem).iterdir()
-    saved_bytes = sum(part.stat().st_size for part in saved)
-
-    restarts = []
-    with bench.kafka.reader(sinks) as reader:
-        for repeat in range(1, bench.options.repeats + 1):
-            # The alert on these claims needs the day's window, so it shows that the state is back.
-            later = timedelta(minutes=2 * repeat)
-            bench.kafka.send(source.name, ending(traffic, END + later))
-            end_ms = END_MS + later.seconds * 1000
-
-            def has_alerted(end_ms: int = end_ms) -> bool:
-                rows = map(results.row, reader.poll(0.01))
-                return any(r.end_ms == end_ms and "daily_cap" in r.exact for r in rows)
-
-            with bench.weir.live(file, *bench.threads) as weir:
-                weir.process.wait_until(has_alerted, TIMEOUT_SECONDS)
-                restarts.append(cost_so_far(weir))
-
-    report.keep("large_state/filling", traffic.events, [filling])
-    report.keep("large_state/restarts", 0, restarts)
-    restart_seconds = [cost.wall_seconds for cost in restarts]
-    title = f"{traffic.keys:,} users with {traffic.events:,} claims in a day"
-    table = report.table(title, "what", "value")
-    table.add("claims per CPU second", rounded(traffic.events / filling.cpu_seconds))
-    table.add("window state", mebibytes(state_bytes))
-    table.add("checkpoint on disk", mebibytes(saved_bytes))
-    table.add("peak memory while reading them", peak([filling]))
-    table.add("peak memory on a restart", peak(restarts))
-    table.add("seconds from a restart to a committed alert", spread(restart_seconds))
-    costs = [filling, *restarts]
-    fits = all(cost.peak_bytes <= MEMORY_TARGET_BYTES for cost in costs)
-    report.target(f"{title} fit in {mebibytes(MEMORY_TARGET_BYTES)}", peak(costs), fits)
-    report.target(
-        f"a restart with them takes under {RESTART_TARGET_SECONDS} s",
-        f"at most {rounded(max(restart_seconds))} s",
-        max(restart_seconds) < RESTART_TARGET_SECONDS,
-    )
+    report = bench.report
+    traffic = Traffic("rewards", CLAIMS / DAY, USERS, DAY).thinned(bench.options.scale)
+    pipelines, differences = run_all(bench, traffic)
+    tabulate(report, traffic, pipelines)
+    for name, difference in differences.items():
+        if difference:
+            report.problems.add(f"large state, limit: {name}", difference)
+    judge_tight(report, pipelines, is_equal=not differences.get(TIGHT))
+    judge_fixed(report, traffic, pipelines.get(FIXED))

@@ -1,7 +1,10 @@
 """What ten times the events cost, read from Kafka."""
 
+from functools import partial
+
 from ..bench import Bench
-from ..report import median_cpu, peak, rounded, speeds
+from ..report import cpu_spread, median_cpu, peak, rounded, speeds
+from ..turns import in_turns
 from ..workloads import ALONE
 
 SMALLER_EVENTS = 300_000
@@ -10,7 +13,7 @@ SMALLER_EVENTS = 300_000
 def measure(bench: Bench) -> None:
     report = bench.report
     table = report.table(
-        "Ten times the events (the larger input runs once)",
+        "Ten times the events",
         "job",
         "events, in event time",
         "events per CPU second",
@@ -21,15 +24,14 @@ def measure(bench: Bench) -> None:
         target = f"{job.name}: ten times the events cost at most 12× the CPU"
         with report.attempt(target):
             smaller = ALONE[job.name].of(SMALLER_EVENTS * bench.options.scale)
-            sizes = [(smaller, bench.options.repeats), (smaller.times(10), 1)]
-            query, cpu_seconds = bench.kafka_only(job), []
-            for traffic, repeats in sizes:
-                source = bench.topics.generate(traffic)
-                costs = [bench.catch_up(query, source)[0] for _ in range(repeats)]
-                cpu_seconds.append(median_cpu(costs))
+            sizes = [smaller, smaller.times(10)]
+            sources = [bench.topics.generate(traffic) for traffic in sizes]
+            run = partial(bench.from_kafka, job)
+            by_size = in_turns(bench.options.repeats, run, sources)
+            for traffic, costs in zip(sizes, by_size):
                 events = traffic.events
                 report.keep(f"scaling/{job.name}/{events}", events, costs)
-                speed, cpu = speeds(events, costs), rounded(cpu_seconds[-1])
+                speed, cpu = speeds(events, costs), cpu_spread(costs)
                 table.add(job.name, str(traffic), speed, cpu, peak(costs))
-            growth = cpu_seconds[1] / cpu_seconds[0]
+            growth = median_cpu(by_size[1]) / median_cpu(by_size[0])
             report.target(target, f"{rounded(growth)}×", growth <= 12)
