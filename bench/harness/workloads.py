@@ -102,18 +102,20 @@ ALONE = {job.name: job.traffic for job in JOBS} | {
 SHIPPED = {
     HOT_KEYS.name: [ALONE[HOT_KEYS.name].of(2_000_000)],
     INDEX_PRICES.name: [ALONE[INDEX_PRICES.name].of(1_200_000)],
-    LOGIN_ANOMALIES.name: [ALONE[LOGIN_ANOMALIES.name].of(400_000)],
-    RISK_CHECKS.name: [ALONE[RISK_CHECKS.name].of(300_000)],
-    "answer_stats": [Traffic("answers", rate=200, keys=100_000, seconds=HOUR)],
-    "cache_health": [Traffic("cache_lookups", rate=200, keys=50_000, seconds=HOUR)],
-    "circuit_breakers": [Traffic("service_calls", rate=100, keys=5, seconds=4 * HOUR)],
+    LOGIN_ANOMALIES.name: [ALONE[LOGIN_ANOMALIES.name].of(500_000)],
+    RISK_CHECKS.name: [ALONE[RISK_CHECKS.name].of(500_000)],
+    "answer_stats": [Traffic("answers", rate=200, keys=100_000, seconds=2 * HOUR)],
+    "cache_health": [
+        Traffic("cache_lookups", rate=200, keys=50_000, seconds=150 * MINUTE)
+    ],
+    "circuit_breakers": [Traffic("service_calls", rate=100, keys=5, seconds=7 * HOUR)],
     "depth": [Traffic("depth", rate=100, keys=5, seconds=25 * MINUTE)],
     "rate_limits": [
-        Traffic("access_log", rate=2000, keys=100_000, seconds=10 * MINUTE)
+        Traffic("access_log", rate=2000, keys=100_000, seconds=15 * MINUTE)
     ],
     "reconciliation": [
-        Traffic(stream, rate=20, keys=4, seconds=4 * HOUR)
+        Traffic(stream, rate=20, keys=4, seconds=8 * HOUR)
         for stream in ("business_ops", "platform_ops")
     ],
-    "stuck_tasks": [Traffic("task_events", rate=20, keys=50, seconds=HOUR)],
+    "stuck_tasks": [Traffic("task_events", rate=20, keys=50, seconds=80 * MINUTE)],
 }

@@ -8,6 +8,7 @@ from .. import Failure, results
 from ..bench import Bench
 from ..report import Report, mebibytes, peak, rounded, speeds, spread
 from ..restarts import FilledPipeline, send_probes
+from ..results import Row
 from ..workloads import DAY, END, RISK_CHECKS, Traffic
 
 USERS, CLAIMS = 1_000_000, 10_000_000
@@ -31,8 +32,8 @@ def attempt(report: Report, pipelines: Pipelines, name: str) -> Iterator[None]:
         pipelines.pop(name, None)
 
 
-def run_all(bench: Bench, traffic: Traffic) -> tuple[Pipelines, dict[str, str | None]]:
-    """Returns those that lasted, and how the results of each differ from the ample run's."""
+def run_all(bench: Bench, traffic: Traffic) -> tuple[Pipelines, dict[str, list[Row]]]:
+    """Returns the runs that lasted, and their results."""
     report, repeats = bench.report, bench.options.repeats
     source = bench.topics.generate(traffic)
     ample = FilledPipeline(bench, source, AMPLE_LIMIT_BYTES)
@@ -49,16 +50,12 @@ def run_all(bench: Bench, traffic: Traffic) -> tuple[Pipelines, dict[str, str | 
         for name in [name for name in pipelines if name != AMPLE]:
             with attempt(report, pipelines, name):
                 pipelines[name].restart(end, is_last=is_last)
-    expected = ample.rows(end)
-    report.samples["large_state/result_rows"] = len(expected)
-    return pipelines, {
-        name: results.difference(expected, pipeline.rows(end))
-        for name, pipeline in pipelines.items()
-        if name != AMPLE
-    }
+    return pipelines, {name: run.rows(end) for name, run in pipelines.items()}
 
 
-def tabulate(report: Report, traffic: Traffic, pipelines: Pipelines) -> None:
+def tabulate(
+    report: Report, traffic: Traffic, pipelines: Pipelines, rows: dict[str, list[Row]]
+) -> None:
     table = report.table(
         f"{traffic.keys:,} users with {traffic.events:,} claims in a day (read once)",
         "memory limit",
@@ -69,6 +66,7 @@ def tabulate(report: Report, traffic: Traffic, pipelines: Pipelines) -> None:
         "peak memory",
         "on a restart",
         "s from a restart to a committed alert",
+        "result rows",
     )
     for name, run in pipelines.items():
         report.keep(f"large_state/{name}/filling", traffic.events, [run.filling])
@@ -82,6 +80,7 @@ def tabulate(report: Report, traffic: Traffic, pipelines: Pipelines) -> None:
             peak([run.filling]),
             peak(run.restarts),
             spread(cost.wall_seconds for cost in run.restarts),
+            f"{len(rows[name]):,}",
         )
 
 
@@ -127,8 +126,9 @@ def measure(bench: Bench) -> None:
         return
     report = bench.report
     traffic = Traffic("rewards", CLAIMS / DAY, USERS, DAY).thinned(bench.options.scale)
-    pipelines, differences = run_all(bench, traffic)
-    tabulate(report, traffic, pipelines)
+    pipelines, rows = run_all(bench, traffic)
+    tabulate(report, traffic, pipelines, rows)
+    differences = {name: results.difference(rows[AMPLE], rows[name]) for name in rows}
     for name, difference in differences.items():
         if difference:
             report.problems.add(f"large state, limit: {name}", difference)

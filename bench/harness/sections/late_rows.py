@@ -10,8 +10,6 @@ from ..report import Table, cpu_spread, median_cpu, rounded, spread
 from ..results import epoch_ms
 from ..turns import in_turns
 from ..workloads import (
-    ALONE,
-    HOUR,
     INDEX_PRICES,
     LOGIN_ANOMALIES,
     MINUTE,
@@ -22,11 +20,12 @@ from ..workloads import (
 
 LATE_SHARE = 0.1
 LEAST_DELAY_MS, MOST_DELAY_MS = 3000, 10 * MINUTE * 1000
-# Each spans many times the longest delay, or the late rows would all come at the end.
+# Dense, since a row is only late once an earlier batch has moved the watermark past it.
+RATE, SECONDS = 500, 20 * MINUTE
 TRAFFIC = {
-    INDEX_PRICES.name: Traffic("trades", rate=100, keys=20, seconds=HOUR),
-    LOGIN_ANOMALIES.name: ALONE[LOGIN_ANOMALIES.name].of(300_000),
-    RISK_CHECKS.name: ALONE[RISK_CHECKS.name].of(300_000),
+    INDEX_PRICES.name: Traffic("trades", RATE, keys=50, seconds=SECONDS),
+    LOGIN_ANOMALIES.name: Traffic("logins", RATE, keys=100_000, seconds=SECONDS),
+    RISK_CHECKS.name: Traffic("rewards", RATE, keys=50_000, seconds=SECONDS),
 }
 # As `weir generate` keys its records.
 KEY_FIELDS = {"trades": "symbol", "logins": "user_id", "rewards": "user_id"}
