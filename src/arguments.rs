@@ -33,7 +33,7 @@ pub struct Resources {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
 
-    /// The most window state that one pipeline may hold in memory
+    /// The memory that one pipeline may use for its state and the work on it. The rest goes to disk
     #[arg(long, value_name = "SIZE", default_value = "2GiB")]
     memory_limit: ByteSize,
 }

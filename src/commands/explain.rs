@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use weir_plan::{Node, Op, Pipeline, describe};
+use weir_plan::{Node, Op, Pipeline, describe, describe_sink};
 
 use crate::arguments::Overrides;
 
@@ -56,6 +56,7 @@ fn text(pipeline: &Pipeline) -> Vec<String> {
     for sink in &pipeline.sinks {
         let connector = sink.table.options.peek("connector").unwrap_or_default();
         lines.push(format!("  {} ({connector}) from {}", sink.table.name, numbers(&sink.inputs)));
+        lines.extend(describe_sink(pipeline, sink).map(|lateness| format!("       {lateness}")));
     }
     lines
 }

@@ -4,7 +4,7 @@ use datafusion::arrow::datatypes::DataType;
 use sha2::{Digest, Sha256};
 use weir_connectors::kafka::{Cluster, SourceOptions};
 use weir_connectors::{SinkSpec, SourceSpec, Tables};
-use weir_plan::{Pipeline, PlanError, Table, Timing};
+use weir_plan::{Pipeline, PlanError, Table};
 
 /// Begins the name of everything that is added to the user's tables, views and columns.
 pub(crate) const RESERVED: &str = "weir_";
@@ -21,7 +21,6 @@ pub(crate) const MILLISECOND_NS: i64 = 1_000_000;
 const LONGEST_BEAT_NS: i64 = 60_000 * MILLISECOND_NS;
 /// A session has no longest length. A new job sees this much of one that was open.
 const SESSION_HISTORY_NS: i64 = 86_400_000 * MILLISECOND_NS;
-const DEFAULT_GRACE_NS: i64 = 15 * 60_000 * MILLISECOND_NS;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Kind {
@@ -105,7 +104,7 @@ impl Route {
             is_windowed: !sink
                 .inputs
                 .iter()
-                .any(|&node| matches!(pipeline.nodes[node].timing, Timing::Stream { .. })),
+                .any(|&node| !pipeline.nodes[node].properties.timing.is_windowed()),
         });
         let outputs: Vec<Output> = outputs.collect();
         let unwindowed = outputs.iter().find(|output| !output.is_windowed);
@@ -121,7 +120,7 @@ impl Route {
             let more = format!("{origin} {time} {beat_ns} {history_ns} {are_windowed}");
             Input { source: source.clone(), kafka: kafka.clone(), topic: topic("in", &source.table, more) }
         });
-        let graces = pipeline.sinks.iter().map(|sink| sink.table.grace_ns.unwrap_or(DEFAULT_GRACE_NS));
+        let graces = pipeline.sinks.iter().map(|sink| sink.grace_ns);
         Ok(Self {
             pipeline: name.to_owned(),
             job: format!("weir-{topic_prefix}{name}"),

@@ -131,9 +131,10 @@ impl Tables {
     pub fn withhold_grace(&self, pipeline: &mut Pipeline) {
         for (spec, sink) in self.sinks.iter().zip(&mut pipeline.sinks) {
             if matches!(spec, SinkSpec::Redis(options) if options.is_blind_to_windows()) {
-                sink.table.grace_ns.get_or_insert(0);
+                sink.grace_ns = *sink.table.grace_ns.get_or_insert(0);
             }
         }
+        pipeline.spread_graces();
     }
 
     /// The Kafka sinks, and last the dead letters, which go to the cluster of the first source.

@@ -19,7 +19,7 @@ const MAX_KEPT_BYTES: usize = 700_000;
 const MAX_REASON_CHARS: usize = 500;
 
 /// A row after a window, or on its way to a sink, that failed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct LostResult {
     view: String,
     pub(crate) reason: String,

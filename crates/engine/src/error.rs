@@ -21,20 +21,11 @@ pub enum Error {
     Service(#[from] Fault),
     #[error("cannot run the query: {}", plain_message(.0))]
     Query(#[from] DataFusionError),
-    #[error("cannot {action} the checkpoint in {location}: {cause}. The last good checkpoint is untouched")]
-    Disk { action: &'static str, location: String, cause: std::io::Error },
+    #[error(transparent)]
+    State(#[from] weir_state::Error),
     #[error(
-        "the checkpoint in {location} is damaged: {cause}. Restore the folder from a backup, or \
-         discard it with --start-over"
-    )]
-    Damaged { location: String, cause: String },
-    #[error(
-        "the checkpoint in {location} has format {found}, and this Weir reads up to {known}. Upgrade Weir"
-    )]
-    NewerFormat { location: String, found: u32, known: u32 },
-    #[error(
-        "the saved state does not fit {views}: the window, its keys, its aggregates or the rows that \
-         feed it are new or have changed. Undo the change, or pass --rebuild to read their rows again from Kafka"
+        "the saved state does not fit {views}: the window, its keys, an aggregate, the rows that \
+         feed it or a UDF that they pass through are new or have changed. Undo the change, or pass --rebuild to read their rows again from Kafka"
     )]
     StateDoesNotFit { views: String },
     #[error(
@@ -42,13 +33,6 @@ pub enum Error {
          Put the sink back and run once more before removing it"
     )]
     OrphanedRows { table: String },
-    #[error(
-        "window state has grown to {used_mib} MiB, past the limit of {limit_mib} MiB; the largest part is in \
-         `{view}`. Raise --memory-limit, or shorten the window. A restart carries on from the last checkpoint"
-    )]
-    OutOfMemory { used_mib: usize, limit_mib: usize, view: String },
-    #[error("cannot keep window state in {folder}: {cause}. Point TMPDIR at a disk with room")]
-    Spill { folder: String, cause: std::io::Error },
     #[error("cannot start threads: {0}")]
     Threads(String),
     #[error("stopped while waiting for {0}")]

@@ -1,9 +1,9 @@
-//! Brings rows with equal keys next to each other, and assigns keys to threads.
+//! Brings rows with equal keys next to each other.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, UInt32Array, make_comparator};
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, make_comparator};
 use datafusion::arrow::datatypes::Int64Type;
 use datafusion::common::Result;
 use datafusion::common::hash_utils::{RandomState, create_hashes};
@@ -129,20 +129,4 @@ impl Groups {
         }
         Arrangement { order, ranges }
     }
-}
-
-/// A hash of each row's `keys`. Never stored, so it may differ between versions.
-pub(crate) fn hashes<'a>(keys: impl IntoIterator<Item = &'a ArrayRef>, rows: usize) -> Result<Vec<u32>> {
-    let mut hashes = vec![0; rows];
-    create_hashes(keys, &RandomState::with_seed(0x7765_6972), &mut hashes)?;
-    Ok(hashes.into_iter().map(|hash| (hash.wrapping_mul(SCRAMBLE) >> 32) as u32).collect())
-}
-
-/// The rows that belong to each of `shards`.
-pub(crate) fn spread(hashes: &[u32], shards: usize) -> Vec<UInt32Array> {
-    let mut rows = vec![Vec::with_capacity(hashes.len() / shards + 16); shards];
-    for (row, &hash) in hashes.iter().enumerate() {
-        rows[((u64::from(hash) * shards as u64) >> 32) as usize].push(row as u32);
-    }
-    rows.into_iter().map(UInt32Array::from).collect()
 }

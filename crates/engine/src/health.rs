@@ -41,7 +41,7 @@ impl PipelineHealth {
                 .map(|(name, _)| name.clone())
                 .collect(),
             lag: stats.partitions.values().filter_map(|partition| partition.lag).sum(),
-            watermark: stats.clock_ns.map(format_time),
+            watermark: stats.watermark_ns.or(stats.clock_ns).map(format_time),
             read: records.read,
             dead_letters: records.late + records.rejected + stats.lost_results,
             state_bytes: stats.state_bytes,

@@ -1,40 +1,46 @@
-//! Runs a planned pipeline: the event clock, window state and checkpoints.
+//! Runs a planned pipeline as a keyed dataflow.
 //!
-//! Sources, sinks, the disk and the wall clock are traits, so a test can replay any failure.
+//! A record goes once through decoding, stateless operators, an exchange by key, stateful operators
+//! and the outbox. Sources, sinks, the disk and wall time are traits, so a test can replay any failure.
 
-mod checkpoint;
-mod clock;
+mod aggregates;
+mod commit;
 mod dead_letter;
 mod error;
-mod executor;
 mod groups;
 mod health;
+mod ingest;
 mod job;
 mod operators;
 mod reasons;
-mod reduce;
+mod retry;
 mod rows;
+mod runtime;
 mod sink;
 mod source;
 mod stats;
+mod tags;
+mod time;
 mod validate;
 mod wall;
-mod window;
+mod wiring;
 
-pub use checkpoint::{Directory, Disk};
 pub use dead_letter::{
     DEAD_LETTERS, DeadLetter, LostResult, Outcome, dead_letter_schema, to_batch as dead_letter_rows,
 };
 pub use error::{Error, Fault};
-pub use executor::{Admission, Admitted};
 pub use health::PipelineHealth;
-pub use job::{Arrival, Config, Ending, Input, Job, LookupInput, Output, Recovery, Wiring};
+pub use ingest::{Admission, Admitted};
+pub use job::Job;
 pub use reasons::{REASON_PARTICULARS, Reason, Reasons};
-pub use sink::{Changes, Committer, Delivery, Sink, SinkBatch, Stamp, Validator};
+pub use sink::{Changes, Committer, Delivery, Sink, Validator};
 pub use source::{
     Bookmark, Decoded, Decoder, Found, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload, RawBatch,
     Record, Source, Span, Unreadable,
 };
 pub use stats::{Counts, Monitor, PartitionStats, Phase, SinkStats, Stats};
+pub use time::{Frontier, LEAP_NS};
 pub use validate::validate;
 pub use wall::{SystemWall, Wall, format_time};
+pub use weir_state::{Directory, Disk, SinkBatch, Stamp};
+pub use wiring::{Arrival, Config, Ending, Input, LookupInput, Output, Recovery, Wiring};

@@ -3,29 +3,26 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, NullArray, UInt32Array};
+use datafusion::arrow::array::{ArrayRef, BooleanArray, NullArray, UInt32Array};
 use datafusion::arrow::compute::{
-    CastOptions, FilterBuilder, cast_with_options, concat, concat_batches, take, take_record_batch,
+    CastOptions, FilterBuilder, cast_with_options, concat_batches, take_record_batch,
 };
-use datafusion::arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::{RecordBatch, RecordBatchOptions};
 use datafusion::common::Result;
-use weir_plan::plain_message;
+use weir_plan::{expr, plain_message};
+
+use crate::tags::Tags;
 
 #[derive(Clone, Debug)]
 pub struct Rows {
     pub batch: RecordBatch,
-    /// Before a window: the index of each row's record. After it: the end of each row's window.
-    pub tags: Int64Array,
+    pub tags: Tags,
 }
 
 impl Rows {
     /// Columns that `schema` marks as unread are dropped here.
-    pub fn new(
-        schema: &SchemaRef,
-        columns: impl IntoIterator<Item = ArrayRef>,
-        tags: Int64Array,
-    ) -> Result<Self> {
+    pub fn new(schema: &SchemaRef, columns: impl IntoIterator<Item = ArrayRef>, tags: Tags) -> Result<Self> {
         let columns =
             columns.into_iter().zip(schema.fields()).map(|(column, field)| match field.data_type() {
                 wanted if wanted == column.data_type() => Ok(column),
@@ -43,18 +40,23 @@ impl Rows {
         Ok(Self { batch, tags })
     }
 
-    pub fn empty(schema: &SchemaRef) -> Self {
-        Self { batch: RecordBatch::new_empty(Arc::clone(schema)), tags: Int64Array::from(Vec::<i64>::new()) }
+    /// With the types that the columns have.
+    pub(crate) fn of(columns: Vec<ArrayRef>, tags: Tags) -> Result<Self> {
+        Self::new(&expr::schema(columns.iter().map(|column| column.data_type())), columns, tags)
     }
 
-    pub fn concat(schema: &SchemaRef, parts: impl IntoIterator<Item = Self>) -> Result<Self> {
+    pub fn empty(schema: &SchemaRef) -> Self {
+        Self { batch: RecordBatch::new_empty(Arc::clone(schema)), tags: Tags::at(Vec::new().into()) }
+    }
+
+    /// None if there are none.
+    pub fn concat(parts: impl IntoIterator<Item = Self>) -> Result<Option<Self>> {
         let mut parts: Vec<Self> = parts.into_iter().filter(|part| !part.is_empty()).collect();
         if parts.len() <= 1 {
-            return Ok(parts.pop().unwrap_or_else(|| Self::empty(schema)));
+            return Ok(parts.pop());
         }
-        let tags = concat(&parts.iter().map(|part| &part.tags as &dyn Array).collect::<Vec<_>>())?;
-        let batch = concat_batches(schema, parts.iter().map(|part| &part.batch))?;
-        Ok(Self { batch, tags: tags.as_primitive::<Int64Type>().clone() })
+        let batch = concat_batches(parts[0].batch.schema_ref(), parts.iter().map(|part| &part.batch))?;
+        Ok(Some(Self { batch, tags: Tags::concat(&Vec::from_iter(parts.iter().map(|part| &part.tags))) }))
     }
 
     pub fn len(&self) -> usize {
@@ -62,7 +64,7 @@ impl Rows {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tags.is_empty()
+        self.len() == 0
     }
 
     pub fn conform(&self, schema: &SchemaRef) -> Result<Self> {
@@ -70,21 +72,26 @@ impl Rows {
     }
 
     pub fn slice(&self, range: Range<usize>) -> Self {
-        Self {
-            batch: self.batch.slice(range.start, range.len()),
-            tags: self.tags.slice(range.start, range.len()),
-        }
+        Self { batch: self.batch.slice(range.start, range.len()), tags: self.tags.slice(range) }
     }
 
-    pub fn take(&self, indices: &UInt32Array) -> Result<Self> {
-        let tags = take(&self.tags, indices, None)?.as_primitive::<Int64Type>().clone();
-        Ok(Self { batch: take_record_batch(&self.batch, indices)?, tags })
+    pub fn take(&self, rows: &UInt32Array) -> Result<Self> {
+        let tags = self.tags.take(rows.values());
+        match self.batch.num_columns() {
+            0 => Self::of(Vec::new(), tags),
+            _ => Ok(Self { batch: take_record_batch(&self.batch, rows)?, tags }),
+        }
     }
 
     pub fn filter(&self, keep: &BooleanArray) -> Result<Self> {
         let keep = FilterBuilder::new(keep).optimize().build();
-        let tags = keep.filter(&self.tags)?.as_primitive::<Int64Type>().clone();
-        Ok(Self { batch: keep.filter_record_batch(&self.batch)?, tags })
+        Ok(Self { batch: keep.filter_record_batch(&self.batch)?, tags: self.tags.filter(&keep)? })
+    }
+
+    /// The rows, by position, for which `keep` is true.
+    pub(crate) fn filter_by(&self, keep: impl Fn(usize) -> bool) -> Result<Self> {
+        let keep = BooleanArray::new((0..self.len()).map(keep).collect(), None);
+        if keep.true_count() == self.len() { Ok(self.clone()) } else { self.filter(&keep) }
     }
 }
 
@@ -112,12 +119,4 @@ pub(crate) fn isolate<T>(
         }
     }
     (done, failures)
-}
-
-/// The bytes that the batch's own rows occupy, even where it shares buffers with others.
-pub(crate) fn bytes_of(batch: &RecordBatch) -> usize {
-    let size = |column: &ArrayRef| {
-        column.to_data().get_slice_memory_size().unwrap_or_else(|_| column.get_buffer_memory_size())
-    };
-    batch.columns().iter().map(size).sum()
 }

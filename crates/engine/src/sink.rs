@@ -8,7 +8,7 @@ use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
-use serde::{Deserialize, Serialize};
+use weir_state::{SinkBatch, Stamp};
 
 use crate::error::Fault;
 use crate::source::Bookmark;
@@ -54,7 +54,7 @@ pub trait Validator: Send {
 /// Is written to as soon as rows exist. After a fault or a crash it sees rows again, so its
 /// writes must be idempotent.
 pub trait Sink: Send {
-    /// `rows` hold whole windows, oldest first. See [`Changes`] for a table with a primary key.
+    /// `rows` hold whole windows, oldest first, but a later write may bring older ones. See [`Changes`] for a table with a primary key.
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault>;
 
     /// The rows of the last write that the service turned down, for reasons that no validator can see.
@@ -84,37 +84,4 @@ pub struct Delivery<'a> {
     pub batches: &'a [SinkBatch],
     /// By source table.
     pub bookmarks: &'a BTreeMap<String, Bookmark>,
-}
-
-#[derive(Clone, Debug)]
-pub struct SinkBatch {
-    pub table: String,
-    pub rows: RecordBatch,
-}
-
-/// Names one set of rows for ever.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Stamp {
-    /// Drawn at random when the state was first created.
-    pub state: String,
-    /// Rises by one with each checkpoint that holds rows.
-    pub number: u64,
-    /// Tells apart two copies of one state that have reached the same number.
-    pub nonce: String,
-    /// The user has asked this state to replace whichever wrote before.
-    pub takes_over: bool,
-}
-
-impl Stamp {
-    pub(crate) fn first(takes_over: bool) -> Self {
-        Self { state: random_id(), number: 0, nonce: random_id(), takes_over }
-    }
-
-    pub(crate) fn next(&self) -> Self {
-        Self { state: self.state.clone(), number: self.number + 1, nonce: random_id(), takes_over: false }
-    }
-}
-
-fn random_id() -> String {
-    format!("{:016x}", rand::random::<u64>())
 }

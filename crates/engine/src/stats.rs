@@ -29,7 +29,13 @@ pub struct Stats {
     pub lost_reasons: Reasons,
     pub partitions: BTreeMap<(String, i32), PartitionStats>,
     pub clock_ns: Option<i64>,
+    pub watermark_ns: Option<i64>,
+    /// Rows that reached a window after it had closed, and counted there. One record may reach several.
+    pub revising_rows: u64,
+    /// In memory.
     pub state_bytes: usize,
+    /// Some of it may be in memory too.
+    pub state_disk_bytes: usize,
     pub checkpoints: u64,
     /// When the checkpoint on disk was last known to be complete and delivered.
     pub checkpoint_at_ns: Option<i64>,
@@ -60,6 +66,8 @@ pub struct PartitionStats {
     pub lag: Option<i64>,
     pub watermark_ns: Option<i64>,
     pub idle: bool,
+    /// Its rows are dated too far in the past to hold the clock.
+    pub lagging: bool,
     pub paused: bool,
     pub holds_clock: bool,
 }

@@ -1,19 +1,18 @@
 //! Finds what the engine would refuse, without running anything.
 
 use weir_plan::{Op, Pipeline, PlanError, plain_message};
+use weir_state::KeyHasher;
 
-use crate::operators::Operator;
-use crate::window::WindowOperator;
+use crate::operators::Builder;
 
 /// Some functions check their arguments only when they are set up.
 pub fn validate(pipeline: &Pipeline) -> Result<(), PlanError> {
+    let builder = Builder::new(pipeline, &[], KeyHasher { seed: 0 }, 1);
     for (id, node) in pipeline.nodes.iter().enumerate() {
         let built = match &node.op {
-            Op::Window(window) => {
-                WindowOperator::new(id, node, window, &pipeline.nodes[node.inputs[0]].schema).map(drop)
-            }
+            Op::Window(window) => builder.panes(id, window).map(drop),
             Op::Lookup(_) => Ok(()),
-            _ => Operator::new(pipeline, id, &[]).map(drop),
+            _ => builder.node(id).map(drop),
         };
         built.map_err(|error| PlanError::new(node.place, plain_message(&error)))?;
     }

@@ -67,7 +67,7 @@ fn collected(part: &LogicalPlan, node: NodeId, planner: &mut Planner, sink: &str
         expr::column(position).alias_qualified(owner.cloned(), field.name())
     });
     let source = Arc::new(LogicalTableSource::new(table.schema()));
-    planner.sinks.push(Sink { table, inputs: vec![node] });
+    planner.sinks.push(Sink::new(table, node));
     LogicalPlanBuilder::scan(TableReference::bare(sink), source, None)?.project(names)?.build()
 }
 

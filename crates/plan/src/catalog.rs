@@ -32,6 +32,8 @@ use crate::{expr, json};
 pub struct Functions {
     pub scalars: Vec<Arc<ScalarUDF>>,
     pub aggregates: Vec<Arc<AggregateUDF>>,
+    /// By name: a digest of the source of each that Weir does not ship.
+    pub own_sources: BTreeMap<String, String>,
 }
 
 /// Whose rules decide what an expression means.

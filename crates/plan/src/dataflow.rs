@@ -6,6 +6,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 
 use crate::error::Place;
 use crate::table::Table;
+use crate::windows::Hop;
 
 /// An index into [`Pipeline::nodes`].
 pub type NodeId = usize;
@@ -30,6 +31,18 @@ pub struct Sink {
     pub table: Table,
     /// One node per `INSERT`, with exactly the table's column types.
     pub inputs: Vec<NodeId>,
+    /// How much older than the watermark a row may be, and still change a closed window here.
+    pub grace_ns: i64,
+    /// Whether rows of different windows always differ in the primary key.
+    pub key_names_window: bool,
+    /// Names what is remembered of the results that it has had.
+    pub identity: String,
+}
+
+impl Sink {
+    pub(crate) fn new(table: Table, input: NodeId) -> Self {
+        Self { table, inputs: vec![input], grace_ns: 0, key_names_window: false, identity: String::new() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -43,8 +56,36 @@ pub struct Node {
     /// The view, or the table of the `INSERT`, whose query this is part of.
     pub view: String,
     pub place: Place,
+    pub properties: Properties,
+}
+
+/// What holds for all rows of a node.
+#[derive(Clone, Debug)]
+pub struct Properties {
     pub timing: Timing,
-    pub zone: Zone,
+    pub partitioning: Partitioning,
+    /// Whether its inputs must first move to other threads.
+    pub needs_exchange: bool,
+    /// Some if its rows can be taken back, by a row up to this much older than the watermark.
+    pub grace_ns: Option<i64>,
+    /// Stays the same through edits that change only the values of its results, or which are kept.
+    pub results_identity: String,
+    /// Equal for two nodes only if one can carry on from the other's state.
+    pub state_identity: String,
+}
+
+impl Properties {
+    /// Only the timing is known while a query is being lowered.
+    pub(crate) fn new(timing: Timing) -> Self {
+        Self {
+            timing,
+            partitioning: Partitioning::Any,
+            needs_exchange: false,
+            grace_ns: None,
+            results_identity: String::new(),
+            state_identity: String::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,12 +101,21 @@ pub enum Op {
     Lookup(Box<Lookup>),
     /// Pairs the rows that two inputs give for the same window.
     Join(Box<Join>),
-    /// Groups a stream by time. The only operator with state.
-    Window(Window),
+    /// Groups a stream by time.
+    Window(Box<Window>),
     /// Groups the rows of each closed window again.
     Regroup(Grouping),
     /// Appends one `OVER` function, computed within each closed window.
     Over(Box<Expr>),
+}
+
+impl Op {
+    /// Whether it gives each row a place among the others.
+    pub fn is_ranking(&self) -> bool {
+        let Self::Over(function) = self else { return false };
+        let rankings = ["row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile"];
+        matches!(function.as_ref(), Expr::WindowFunction(call) if rankings.contains(&call.fun.name()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +134,8 @@ pub struct Join {
     pub filter: Option<Expr>,
     pub keeps_left: bool,
     pub keeps_right: bool,
+    /// For each side: whether it has at most one row for each window and value of the keys.
+    pub are_unique: [bool; 2],
 }
 
 /// Its output is the window, then the keys, then the aggregates.
@@ -100,27 +152,23 @@ pub struct Window {
     /// and how long after its pane a row can no longer be followed.
     pub session_gap_ns: Option<i64>,
     pub grouping: Grouping,
+    pub keeping: Keeping,
+    /// Each aggregate's state has a name of its own, within the window's.
+    pub aggregate_identities: Vec<String>,
+    /// What checkpoints of formats 1 and 2 call this window, if they could hold it.
+    pub former_names: [Option<String>; 2],
+}
+
+/// How a window's state is kept.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Keeping {
+    /// The keys, by index, whose groups are held by one thread and revised together.
+    pub anchor_keys: Vec<usize>,
+    /// Whether state is found by its anchor, rather than by time.
+    pub is_by_key: bool,
     pub recent: Option<Recent>,
-    /// The keys, by index, that decide which thread holds a group.
-    pub shard_keys: Vec<usize>,
-    /// Equal for two windows only if one can carry on from the other's state.
-    pub fingerprint: String,
-    /// What a checkpoint of format 1 calls this window, if it could hold it.
-    pub format_1_fingerprint: Option<String>,
-}
-
-/// Windows of `width_ns`, one ending at each multiple of `slide_ns` since the epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Hop {
-    pub slide_ns: i64,
-    pub width_ns: i64,
-}
-
-impl Hop {
-    /// A pane is one slide's worth of time.
-    pub fn panes(self) -> i64 {
-        self.width_ns / self.slide_ns
-    }
+    /// The nodes after the window, up to a regrouping, whose results keep running with its own.
+    pub running: Vec<NodeId>,
 }
 
 /// A filter downstream drops a group unless a row with the same `keys` lies in the window's
@@ -142,21 +190,25 @@ pub enum Timing {
     Mixed,
 }
 
-/// Where a node runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Zone {
-    /// On any thread, a batch of records at a time.
-    PerRecord,
-    /// On the thread that holds the keys.
-    InShard,
-    /// Once, over what all threads gave for the same windows.
-    Gathered,
+impl Timing {
+    pub fn is_windowed(self) -> bool {
+        !matches!(self, Self::Stream { .. })
+    }
+}
+
+/// Which rows of a node are sure to be on the same thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Partitioning {
+    Any,
+    /// Those that agree on these keys of the window upstream.
+    ByAnchor(Vec<usize>),
+    Single,
 }
 
 impl Pipeline {
     pub fn windows(&self) -> impl Iterator<Item = (NodeId, &Window)> {
         self.nodes.iter().enumerate().filter_map(|(id, node)| match &node.op {
-            Op::Window(window) => Some((id, window)),
+            Op::Window(window) => Some((id, window.as_ref())),
             _ => None,
         })
     }
@@ -168,6 +220,18 @@ impl Pipeline {
             reached[id] = id == upstream || self.nodes[id].inputs.iter().any(|&input| reached[input]);
         }
         reached[node]
+    }
+
+    /// Gives each windowed node the longest grace among the sinks that it feeds.
+    pub fn spread_graces(&mut self) {
+        let mut graces = vec![None; self.nodes.len()];
+        for sink in &self.sinks {
+            sink.inputs.iter().for_each(|&input| graces[input] = graces[input].max(Some(sink.grace_ns)));
+        }
+        for (id, node) in self.nodes.iter_mut().enumerate().rev() {
+            node.properties.grace_ns = graces[id].filter(|_| node.properties.timing.is_windowed());
+            node.inputs.iter().for_each(|&input| graces[input] = graces[input].max(graces[id]));
+        }
     }
 
     pub(crate) fn consumers(&self, id: NodeId) -> Vec<NodeId> {

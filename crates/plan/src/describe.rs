@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator, binary_expr};
 
-use crate::dataflow::{Grouping, NodeId, Op, Pipeline, Window};
+use crate::dataflow::{Grouping, NodeId, Op, Pipeline, Sink, Window};
 use crate::expr::position;
 use crate::meaning::Operation;
 use crate::windows::interval_ns;
@@ -48,7 +48,7 @@ pub fn describe(pipeline: &Pipeline, id: NodeId) -> Vec<String> {
         Op::Join(join) => {
             format!("join within each window, on {}", list(join.keys.iter().map(|(left, _)| sql(left))))
         }
-        Op::Window(window) => return describe_window(window, &names),
+        Op::Window(window) => return describe_window(window, node.properties.grace_ns.unwrap_or(0), &names),
         Op::Regroup(grouping) => format!(
             "group each window again, per {}: {}",
             keys(grouping, &names),
@@ -58,18 +58,33 @@ pub fn describe(pipeline: &Pipeline, id: NodeId) -> Vec<String> {
     }]
 }
 
-fn describe_window(window: &Window, names: &[String]) -> Vec<String> {
+/// What a late row does to the sink. None if it gets no windowed rows.
+pub fn describe_sink(pipeline: &Pipeline, sink: &Sink) -> Option<String> {
+    if !sink.inputs.iter().any(|&input| pipeline.nodes[input].properties.timing.is_windowed()) {
+        return None;
+    }
+    let key = list(sink.table.primary_key.iter().map(|&column| sink.table.columns[column].name.clone()));
+    Some(match (sink.grace_ns, key.is_empty()) {
+        (0, _) => "late rows change nothing".to_owned(),
+        (grace_ns, true) => format!("rows up to {} late add results, and change none", length(grace_ns)),
+        (grace_ns, false) => format!("rows up to {} late revise it, by {key}", length(grace_ns)),
+    })
+}
+
+fn describe_window(window: &Window, grace_ns: i64, names: &[String]) -> Vec<String> {
+    let longer =
+        if grace_ns > 0 { format!(", and {} longer for late rows", length(grace_ns)) } else { String::new() };
     let (slide, width, grouping) =
         (length(window.hop.slide_ns), length(window.hop.width_ns), &window.grouping);
     let (keys, aggregates) = (keys(grouping, names), aggregates(grouping, names));
     if let Some(gap) = window.session_gap_ns.map(length) {
         return vec![
             format!("sessions that end after {gap} of silence, per {keys}"),
-            format!("state: {aggregates}, for each open session and each active {slide} of its last {gap}"),
+            format!("state: {aggregates}, for each session until it ends{longer}"),
             format!("emits: within {slide} of the clock passing a session's end"),
         ];
     }
-    let which = match &window.recent {
+    let which = match &window.keeping.recent {
         Some(recent) if !recent.keys.is_empty() => {
             let anchor = list(recent.keys.iter().map(|&key| spelled(&grouping.keys[key], names)));
             format!(
@@ -82,7 +97,7 @@ fn describe_window(window: &Window, names: &[String]) -> Vec<String> {
     vec![
         format!("windows of {width}, per {keys}"),
         format!(
-            "state: {aggregates}, for each group and each of up to {} slides in which it has rows",
+            "state: {aggregates}, for each group and each of up to {} slides in which it has rows{longer}",
             window.hop.panes()
         ),
         format!("emits: every {slide}, when the clock passes the window's end, {which}"),

@@ -32,7 +32,7 @@ impl Graph {
         let condition = Condition::of(join, &both)?;
         let types: Vec<DataType> = both.fields().iter().map(|field| field.data_type().clone()).collect();
         let names = both.fields().iter().map(|field| field.name().clone()).collect();
-        let timing = self.nodes[left].timing;
+        let timing = self.nodes[left].properties.timing;
         let node = match self.lookup_table(&join.right).cloned() {
             Some(table) => {
                 let key = condition.lookup_key(&table, self.nodes[left].names.len()).filter(|_| !keeps_right);
@@ -56,7 +56,7 @@ impl Graph {
             }
             None => {
                 let right = self.lower(&join.right)?;
-                if !matches!(timing, Timing::Windowed(_)) || self.nodes[right].timing != timing {
+                if !matches!(timing, Timing::Windowed(_)) || self.nodes[right].properties.timing != timing {
                     return plan_err!(
                         "a join would have to remember every row for ever, unless both sides are grouped by the same \
                          tumble() or hop(), or the right side is a lookup table"
@@ -73,7 +73,8 @@ impl Graph {
                     (0..types.len()).map(|column| expr::column(column.saturating_sub(width))).collect();
                 let keys = condition.pairs.iter().filter(|pair| !is_same_window(pair));
                 let keys = keys.map(|(left, right)| (left.clone(), expr::inline(right, &shifted))).collect();
-                let join = Join { keys, filter: conjunction(condition.rest), keeps_left, keeps_right };
+                let filter = conjunction(condition.rest);
+                let join = Join { keys, filter, keeps_left, keeps_right, are_unique: [false; 2] };
                 self.add(Op::Join(Box::new(join)), vec![left, right], &types, names, timing)?
             }
         };

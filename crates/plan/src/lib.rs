@@ -6,7 +6,7 @@ mod dataflow;
 mod describe;
 mod error;
 pub mod expr;
-mod fingerprint;
+mod former_names;
 mod joins;
 mod json;
 mod lineage;
@@ -15,8 +15,8 @@ pub mod meaning;
 mod options;
 mod or_else;
 mod parse;
-mod placement;
 mod planner;
+mod properties;
 mod prune;
 mod query;
 mod settings;
@@ -29,9 +29,10 @@ mod windows;
 pub use batch::Batch;
 pub use catalog::Functions;
 pub use dataflow::{
-    Grouping, Hop, Join, Lookup, Node, NodeId, Op, Pipeline, Recent, Sink, Source, Timing, Window, Zone,
+    Grouping, Join, Keeping, Lookup, Node, NodeId, Op, Partitioning, Pipeline, Properties, Recent, Sink,
+    Source, Timing, Window,
 };
-pub use describe::describe;
+pub use describe::{describe, describe_sink};
 pub use error::{Place, PlanError, plain_message, suggestion};
 pub use options::Options;
 pub use planner::plan;
@@ -41,4 +42,4 @@ pub use statements::{Written, folded, statements};
 pub use table::{Check, Column, ColumnKind, EventTime, JSON_MARK, Table};
 pub use typer::Typer;
 pub use types::{TIMESTAMP, type_name};
-pub use windows::window_fields;
+pub use windows::{Hop, window_fields};

@@ -9,7 +9,7 @@ use datafusion::functions::core::expr_ext::FieldAccessor;
 use datafusion::logical_expr::builder::LogicalTableSource;
 use datafusion::logical_expr::{Aggregate, ColumnUnnestList, Expr, ExprSchemable, LogicalPlan};
 
-use crate::dataflow::{Grouping, Node, NodeId, Op, Source, Timing, Window, Zone};
+use crate::dataflow::{Grouping, Keeping, Node, NodeId, Op, Properties, Source, Timing, Window};
 use crate::error::Place;
 use crate::expr;
 use crate::lineage::Lineage;
@@ -49,7 +49,7 @@ impl Graph {
                 let predicate = expr::prepare(&filter.predicate, filter.input.schema())?;
                 let predicate = predicate.cast_to(&DataType::Boolean, &self.schema(input)?)?;
                 expr::compile(&predicate, &self.nodes[input].schema)?;
-                let Node { names, timing, .. } = self.nodes[input].clone();
+                let Node { names, properties: Properties { timing, .. }, .. } = self.nodes[input].clone();
                 self.add(Op::Filter(Box::new(predicate)), vec![input], &self.types(input), names, timing)
             }
             LogicalPlan::Union(union) => self.union(&union.inputs, &union.schema),
@@ -87,7 +87,7 @@ impl Graph {
                 };
                 let types: Vec<DataType> =
                     unnest.schema.fields().iter().map(|field| field.data_type().clone()).collect();
-                let Node { names, timing, .. } = self.nodes[input].clone();
+                let Node { names, properties: Properties { timing, .. }, .. } = self.nodes[input].clone();
                 self.add(Op::Unnest(*column), vec![input], &types, names, timing)
             }
             other => plan_err!("this kind of query is not supported: {}", other.display()),
@@ -125,8 +125,7 @@ impl Graph {
             names: table.columns.iter().map(|column| column.name.clone()).collect(),
             view: table.name.clone(),
             place: table.place,
-            timing: Timing::Stream { has_event_time: table.event_time.is_some() },
-            zone: Zone::PerRecord,
+            properties: Properties::new(Timing::Stream { has_event_time: table.event_time.is_some() }),
         });
         self.sources.push(Source { table, node: self.nodes.len() - 1 });
         Ok(self.nodes.len() - 1)
@@ -149,7 +148,7 @@ impl Graph {
         for expr in &exprs {
             expr::compile(expr, &self.nodes[input].schema)?;
         }
-        self.add(Op::Project(exprs), vec![input], &types, names, self.nodes[input].timing)
+        self.add(Op::Project(exprs), vec![input], &types, names, self.nodes[input].properties.timing)
     }
 
     fn union(&mut self, plans: &[Arc<LogicalPlan>], schema: &DFSchema) -> Result<NodeId> {
@@ -169,9 +168,9 @@ impl Graph {
         if let [only] = inputs[..] {
             return Ok(only);
         }
-        let mut timing = self.nodes[inputs[0]].timing;
+        let mut timing = self.nodes[inputs[0]].properties.timing;
         for &input in &inputs {
-            timing = match (timing, self.nodes[input].timing) {
+            timing = match (timing, self.nodes[input].properties.timing) {
                 (Timing::Stream { has_event_time: left }, Timing::Stream { has_event_time: right }) => {
                     Timing::Stream { has_event_time: left && right }
                 }
@@ -232,22 +231,18 @@ impl Graph {
         let types = columns.iter().map(|column| column.get_type(&schema));
         let types: Vec<DataType> =
             [Ok(DataType::Struct(window_fields()))].into_iter().chain(types).collect::<Result<_>>()?;
-        let (op, timing) = match (self.nodes[input].timing, hop) {
+        let (op, timing) = match (self.nodes[input].properties.timing, hop) {
             (Timing::Stream { has_event_time: true }, Some((hop, session_gap_ns))) => {
-                let (recent, shard_keys, fingerprint, format_1_fingerprint) = Default::default();
                 let timing = if session_gap_ns.is_some() { Timing::Mixed } else { Timing::Windowed(hop) };
-                (
-                    Op::Window(Window {
-                        hop,
-                        session_gap_ns,
-                        grouping,
-                        recent,
-                        shard_keys,
-                        fingerprint,
-                        format_1_fingerprint,
-                    }),
-                    timing,
-                )
+                let window = Window {
+                    hop,
+                    session_gap_ns,
+                    grouping,
+                    keeping: Keeping::default(),
+                    aggregate_identities: Vec::new(),
+                    former_names: [None, None],
+                };
+                (Op::Window(Box::new(window)), timing)
             }
             (Timing::Stream { .. }, Some(_)) => {
                 return plan_err!(
@@ -283,7 +278,7 @@ impl Graph {
             return internal_err!("{function} is not a window function");
         };
         let schema = self.schema(input)?;
-        let Node { mut names, timing, .. } = self.nodes[input].clone();
+        let Node { mut names, properties: Properties { timing, .. }, .. } = self.nodes[input].clone();
         let keys = call.params.partition_by.len();
         call.params.partition_by.retain(|key| !Lineage::of(key, &self.lineage[input]).names_the_window());
         if !matches!(timing, Timing::Windowed(_)) || call.params.partition_by.len() == keys {
@@ -315,7 +310,7 @@ impl Graph {
         let lineages: Vec<&[Lineage]> = inputs.iter().map(|&input| &self.lineage[input][..]).collect();
         self.lineage.push(Lineage::after(&op, &lineages, types.len()));
         let (schema, (view, place)) = (expr::schema(types), self.current.clone());
-        self.nodes.push(Node { op, inputs, schema, names, view, place, timing, zone: Zone::PerRecord });
+        self.nodes.push(Node { op, inputs, schema, names, view, place, properties: Properties::new(timing) });
         Ok(self.nodes.len() - 1)
     }
 

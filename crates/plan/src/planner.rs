@@ -10,12 +10,13 @@ use datafusion::sql::sqlparser::ast::{Ident, Query};
 use crate::catalog::{Catalog, Functions, Rules};
 use crate::dataflow::{NodeId, Op, Pipeline, Sink};
 use crate::error::{Place, PlanError, suggestion};
+use crate::lineage::Lineage;
 use crate::lower::Graph;
 use crate::parse::{Statement, name_of, parse};
 use crate::settings::{Settings, blame_quoted_numbers};
 use crate::table::{Column, ColumnKind, Table};
 use crate::types::{column_type, type_name};
-use crate::{expr, fingerprint, placement, prune};
+use crate::{expr, former_names, properties, prune};
 
 /// Plans `sql`, or says where and why it cannot run correctly.
 pub fn plan(sql: &str, settings: &Settings, functions: &Functions) -> Result<Pipeline, PlanError> {
@@ -26,22 +27,22 @@ pub fn plan(sql: &str, settings: &Settings, functions: &Functions) -> Result<Pip
     }
     let mut pipeline = planner.finish(functions)?;
     if pipeline.windows().next().is_some() {
-        add_format_1_fingerprints(&mut pipeline, sql, settings, functions);
+        add_format_1_names(&mut pipeline, sql, settings, functions);
     }
     Ok(pipeline)
 }
 
 /// Tells each window of `pipeline`, which was planned from the same, its name in a checkpoint of format 1.
-fn add_format_1_fingerprints(pipeline: &mut Pipeline, sql: &str, settings: &Settings, functions: &Functions) {
+fn add_format_1_names(pipeline: &mut Pipeline, sql: &str, settings: &Settings, functions: &Functions) {
     let planned = Planner::over(sql, settings, functions, Rules::DataFusion);
-    let Ok(former) = planned.and_then(|planner| planner.finish(functions)) else { return };
+    let Ok((former, _)) = planned.and_then(|planner| planner.pruned(functions)) else { return };
     if former.windows().count() != pipeline.windows().count() {
         return;
     }
-    let mut fingerprints = former.windows().map(|(_, window)| window.fingerprint.clone());
+    let mut names = former.windows().map(|(_, window)| window.former_names[1].clone());
     for node in &mut pipeline.nodes {
         if let Op::Window(window) = &mut node.op {
-            window.format_1_fingerprint = fingerprints.next();
+            window.former_names[0] = names.next().flatten();
         }
     }
 }
@@ -71,6 +72,17 @@ impl Planner {
     }
 
     pub fn finish(self, functions: &Functions) -> Result<Pipeline, PlanError> {
+        let (mut pipeline, lineage) = self.pruned(functions)?;
+        properties::choose_anchors(&mut pipeline, &lineage, functions);
+        properties::assign_partitioning(&mut pipeline, &lineage);
+        properties::assign_graces(&mut pipeline, &lineage)?;
+        prune::blank_unused_columns(&mut pipeline);
+        properties::assign_identities(&mut pipeline, functions);
+        Ok(pipeline)
+    }
+
+    /// The nodes that a sink needs, and what each one's columns hold.
+    fn pruned(self, functions: &Functions) -> Result<(Pipeline, Vec<Vec<Lineage>>), PlanError> {
         let Self { graph, sinks, .. } = self;
         if let Some(source) =
             graph.sources.iter().find(|source| sinks.iter().any(|sink| sink.table.name == source.table.name))
@@ -83,10 +95,8 @@ impl Planner {
             Pipeline { sources: graph.sources, sinks, lookups: graph.lookups, nodes: graph.nodes };
         let mut lineage = graph.lineage;
         prune::drop_unused_nodes(&mut pipeline, &mut lineage);
-        placement::place(&mut pipeline, &lineage);
-        fingerprint::assign(&mut pipeline, functions);
-        prune::blank_unused_columns(&mut pipeline);
-        Ok(pipeline)
+        former_names::assign(&mut pipeline, functions);
+        Ok((pipeline, lineage))
     }
 
     fn statement(&mut self, statement: Statement) -> Result<(), PlanError> {
@@ -205,7 +215,7 @@ impl Planner {
                 self.graph.memory.entry(name).or_default().push(node);
             }
             Some(sink) => sink.inputs.push(node),
-            None => self.sinks.push(Sink { table, inputs: vec![node] }),
+            None => self.sinks.push(Sink::new(table, node)),
         }
         Ok(())
     }

@@ -11,32 +11,50 @@ use crate::expr::{self, columns_read};
 use crate::lineage::Lineage;
 
 pub(crate) fn drop_unused_nodes(pipeline: &mut Pipeline, lineage: &mut Vec<Vec<Lineage>>) {
-    let mut used: Vec<bool> = (0..pipeline.nodes.len()).map(|id| pipeline.is_written(id)).collect();
+    let is_used = used_nodes(pipeline);
+    pipeline.nodes = only_used(std::mem::take(&mut pipeline.nodes), &is_used);
+    *lineage = only_used(std::mem::take(lineage), &is_used);
+    pipeline.sources.retain(|source| is_used[source.node]);
+    renumber_nodes(pipeline, &is_used);
+    drop_unused_lookups(pipeline);
+}
+
+fn used_nodes(pipeline: &Pipeline) -> Vec<bool> {
+    let mut is_used: Vec<bool> = (0..pipeline.nodes.len()).map(|id| pipeline.is_written(id)).collect();
     for (id, node) in pipeline.nodes.iter().enumerate().rev() {
         for &input in &node.inputs {
-            used[input] |= used[id];
+            is_used[input] |= is_used[id];
         }
     }
-    let new_id = |id: usize| used[..id].iter().filter(|used| **used).count();
-    let mut flags = used.iter().chain(&used);
-    pipeline.nodes.retain(|_| flags.next() == Some(&true));
-    lineage.retain(|_| flags.next() == Some(&true));
-    pipeline.sources.retain(|source| used[source.node]);
+    is_used
+}
+
+fn only_used<T>(by_node: Vec<T>, is_used: &[bool]) -> Vec<T> {
+    by_node.into_iter().zip(is_used).filter(|(_, is_used)| **is_used).map(|(item, _)| item).collect()
+}
+
+fn renumber_nodes(pipeline: &mut Pipeline, is_used: &[bool]) {
+    let new_id = |id: usize| is_used[..id].iter().filter(|is_used| **is_used).count();
     let inputs = pipeline.nodes.iter_mut().flat_map(|node| &mut node.inputs);
     for input in inputs.chain(pipeline.sinks.iter_mut().flat_map(|sink| &mut sink.inputs)) {
         *input = new_id(*input);
     }
-    let declared = std::mem::take(&mut pipeline.lookups);
-    for node in &mut pipeline.nodes {
-        if let Op::Lookup(lookup) = &mut node.op {
-            let (table, kept) = (&declared[lookup.table], &mut pipeline.lookups);
-            lookup.table = kept.iter().take_while(|kept| kept.name != table.name).count();
-            kept.extend((lookup.table == kept.len()).then(|| table.clone()));
-        }
-    }
     for (index, source) in pipeline.sources.iter_mut().enumerate() {
         source.node = new_id(source.node);
         pipeline.nodes[source.node].op = Op::Source(index);
+    }
+}
+
+fn drop_unused_lookups(pipeline: &mut Pipeline) {
+    let declared = std::mem::take(&mut pipeline.lookups);
+    for node in &mut pipeline.nodes {
+        let Op::Lookup(lookup) = &mut node.op else { continue };
+        let table = &declared[lookup.table];
+        let known = pipeline.lookups.iter().position(|kept| kept.name == table.name);
+        lookup.table = known.unwrap_or(pipeline.lookups.len());
+        if known.is_none() {
+            pipeline.lookups.push(table.clone());
+        }
     }
 }
 

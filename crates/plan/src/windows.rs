@@ -8,7 +8,6 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
-use crate::dataflow::Hop;
 use crate::types::TIMESTAMP;
 
 pub(crate) const WINDOWED_FORM: &str = "give a result per window, as in SELECT tumble(INTERVAL '1 minute') AS window, key, count(*) FROM events GROUP BY window, key";
@@ -18,6 +17,20 @@ const MIN_SLIDE_NS: i64 = 1_000_000;
 const SESSION_CHECK_NS: i64 = 1_000_000_000;
 pub(crate) const MAX_INTERVAL_NS: i64 = 3_660 * DAY_NS;
 const MAX_SLIDES_PER_WINDOW: i64 = 1_000_000;
+
+/// Windows of `width_ns`, one ending at each multiple of `slide_ns` since the epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hop {
+    pub slide_ns: i64,
+    pub width_ns: i64,
+}
+
+impl Hop {
+    /// A pane is one slide's worth of time.
+    pub fn panes(self) -> i64 {
+        self.width_ns / self.slide_ns
+    }
+}
 
 /// The fields of a `window` column.
 pub fn window_fields() -> Fields {

@@ -89,9 +89,10 @@ impl Project {
         let udfs = self.udfs(&file.text)?;
         let installation = settings.installation_for(&file.text)?;
         let name = file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let pipeline = weir_plan::plan(&file.text, &settings.values, &udfs::functions(&udfs))
+        let mut pipeline = weir_plan::plan(&file.text, &settings.values, &udfs::functions(&udfs))
             .map_err(|error| file.explain(&error))?;
         let tables = Tables::read(&name, &pipeline, &installation).map_err(|error| file.explain(&error))?;
+        tables.withhold_grace(&mut pipeline);
         weir_engine::validate(&pipeline).map_err(|error| file.explain(&error))?;
         Ok(Planned { name, file: file.clone(), pipeline, tables, udfs })
     }

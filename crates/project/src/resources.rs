@@ -28,6 +28,7 @@ impl Resources {
             arrival,
             recovery: Recovery::Resume,
             memory_limit_bytes: self.memory_limit_bytes,
+            key_seed: rand::random(),
             checkpoint_interval: Duration::from_secs(1),
             checkpoint_in_background: true,
         }

@@ -11,6 +11,8 @@ use crate::shipped::Shipped;
 pub struct Udf {
     pub file: UdfFile,
     pub function: Function,
+    /// Whether it was compiled from the project's file, which is then not one that Weir ships.
+    is_own: bool,
 }
 
 /// The functions that `sql` may call. One of the project's `own` replaces a shipped one of its name.
@@ -22,7 +24,8 @@ pub fn available(shipped: &Shipped, sql: &str, own: &[UdfFile]) -> Result<Vec<Ud
         if shipped.superseded_udfs.contains(&file.digest().as_str()) {
             continue;
         }
-        let function = match shipped.udfs.iter().find(|udf| udf.source.lines().eq(file.source.lines())) {
+        let compiled_in = shipped.udfs.iter().find(|udf| udf.source.lines().eq(file.source.lines()));
+        let function = match compiled_in {
             Some(compiled_in) => Function::new(compiled_in.entry).map_err(|problem| anyhow!(problem))?,
             None => file.load(&cache()?)?,
         };
@@ -34,7 +37,7 @@ pub fn available(shipped: &Shipped, sql: &str, own: &[UdfFile]) -> Result<Vec<Ud
                 function.name
             );
         }
-        udfs.push(Udf { file: file.clone(), function });
+        udfs.push(Udf { file: file.clone(), function, is_own: compiled_in.is_none() });
     }
     for compiled_in in shipped.udfs {
         let function = Function::new(compiled_in.entry).map_err(|problem| anyhow!(problem))?;
@@ -43,7 +46,7 @@ pub fn available(shipped: &Shipped, sql: &str, own: &[UdfFile]) -> Result<Vec<Ud
                 path: format!("udfs/{}.rs", function.name).into(),
                 source: compiled_in.source.to_owned(),
             };
-            udfs.push(Udf { file, function });
+            udfs.push(Udf { file, function, is_own: false });
         }
     }
     Ok(udfs)
@@ -53,6 +56,9 @@ pub fn functions(udfs: &[Udf]) -> Functions {
     let mut functions = Functions::default();
     for udf in udfs {
         weir_udf::register(&udf.function, &mut functions);
+        if udf.is_own {
+            functions.own_sources.insert(udf.function.name.to_string(), udf.file.digest());
+        }
     }
     functions
 }

@@ -56,7 +56,7 @@ fn route(project: &Project, planned: &Planned) -> Result<Route> {
         .map_err(|error| planned.file.explain(&error))
 }
 
-fn described(Udf { file, function }: &Udf) -> weir_arroyo::Udf {
+fn described(Udf { file, function, .. }: &Udf) -> weir_arroyo::Udf {
     let argument = |kind: &Kind| Argument { data_type: data_type(kind.of), takes_null: kind.optional };
     weir_arroyo::Udf {
         name: function.name.clone(),

@@ -7,7 +7,9 @@ use anyhow::Result;
 use datafusion::arrow::compute::concat_batches;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
+use weir_connectors::final_rows;
 use weir_engine::{Fault, Sink};
+use weir_plan::Table;
 
 /// A collector for each table.
 pub struct Collectors {
@@ -23,15 +25,28 @@ impl Collectors {
 
     /// Adds to the rows that earlier sinks of the table took.
     pub fn sink(&mut self, table: &str, schema: SchemaRef) -> Box<dyn Sink> {
-        let empty = Collector { schema, limit_bytes: self.limit_bytes, held: Arc::default() };
-        Box::new(self.by_table.entry(table.to_owned()).or_insert(empty).clone())
+        self.add(table, schema, None)
+    }
+
+    /// Like [`Self::sink`]. If the table has a primary key, only its final rows remain.
+    pub fn sink_of(&mut self, table: &Table) -> Box<dyn Sink> {
+        self.add(&table.name, table.schema(), Some(table.clone()))
+    }
+
+    fn add(&mut self, name: &str, schema: SchemaRef, table: Option<Table>) -> Box<dyn Sink> {
+        let empty = Collector { schema, table, limit_bytes: self.limit_bytes, held: Arc::default() };
+        Box::new(self.by_table.entry(name.to_owned()).or_insert(empty).clone())
     }
 
     pub fn into_rows(self) -> Result<BTreeMap<String, RecordBatch>> {
         let mut rows = BTreeMap::new();
         for (table, collector) in self.by_table {
             let held = collector.held.lock().unwrap_or_else(PoisonError::into_inner);
-            rows.insert(table, concat_batches(&collector.schema, &held.batches)?);
+            let all = match &collector.table {
+                Some(table) => final_rows(table, &held.batches)?,
+                None => concat_batches(&collector.schema, &held.batches)?,
+            };
+            rows.insert(table, all);
         }
         Ok(rows)
     }
@@ -41,6 +56,7 @@ impl Collectors {
 #[derive(Clone)]
 struct Collector {
     schema: SchemaRef,
+    table: Option<Table>,
     limit_bytes: usize,
     held: Arc<Mutex<Held>>,
 }

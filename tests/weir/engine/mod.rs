@@ -1,6 +1,9 @@
 //! The engine in a simulated world, where a seed replays any run.
 
 mod checkpoints;
+mod edits;
+mod grace;
+mod memory;
 mod simulation;
 mod time;
 mod twin;

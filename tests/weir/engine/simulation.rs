@@ -2,10 +2,11 @@
 
 use rand::prelude::*;
 use serde_json::Value;
-use weir_engine::Ending;
+use weir_engine::{Arrival, Ending};
 
-use super::twin::events;
+use super::twin::{Case, events, seeds, vary};
 use super::world::{T0, World};
+use crate::support::assert_same_rows;
 
 const SQL: &str = "
     CREATE TABLE latest WITH (connector = 'simulated');
@@ -81,7 +82,7 @@ fn repeated_crashes_and_sink_faults_change_nothing() {
         loop {
             let steps = world.state().steps;
             world.state().crash_at = Some(steps + random.random_range(1..80));
-            match world.run(SQL, |config| config.threads = random.random_range(1..4)) {
+            match world.run(SQL, |config| vary(config, &mut random)) {
                 Ok(_) => break,
                 Err(error) => assert!(error.to_string().contains("crash"), "seed {seed}: {error}"),
             }
@@ -90,4 +91,90 @@ fn repeated_crashes_and_sink_faults_change_nothing() {
         assert!(contents(&world) == contents(&undisturbed(seed, 150)), "seed {seed}");
     }
     assert!(crashes > 60, "only {crashes} crashes");
+}
+
+/// Runs `case` to its end through crashes, faults, and changes of threads and memory. One row in ten
+/// comes 3 s to 10 min late. Half of the seeds run live first, so that silences move the clock.
+fn run_with_late_rows(case: &Case, seed: u64, random: &mut StdRng, is_keyed: bool) -> World {
+    let world = World::new(seed, random.random_range(1..4));
+    let is_live = random.random();
+    let mut arrivals = Vec::from_iter(case.events.iter().map(|event| {
+        let delay_ms = if random.random_bool(0.1) { random.random_range(3000..600_000) } else { 0 };
+        (event["ts"].as_i64().unwrap() + delay_ms, event)
+    }));
+    arrivals.sort_by_key(|(at_ms, _)| *at_ms);
+    // Live, no silence lasts over 12 s.
+    let mut written_ms = T0;
+    for (index, (at_ms, event)) in arrivals.iter().enumerate() {
+        if is_live && index > 0 {
+            written_ms +=
+                (at_ms - arrivals[index - 1].0).min(*[300, 300, 300, 12_000].choose(random).unwrap());
+        }
+        let partitions = world.state().topic.len();
+        world.produce(random.random_range(0..partitions), written_ms, event);
+    }
+    {
+        let mut state = world.state();
+        state.largest_batch = *[1, 7, 40].choose(random).unwrap();
+        state.fault_rate = 0.03;
+        state.primary_key = if is_keyed { case.key.to_vec() } else { Vec::new() };
+    }
+    loop {
+        let steps = world.state().steps;
+        world.state().crash_at = Some(steps + random.random_range(1..600));
+        let has_more = world.state().now_ms < written_ms;
+        world.state().until_ms = if has_more { written_ms } else { i64::MAX };
+        let ending = world.run(&case.sql, |config| {
+            vary(config, random);
+            config.arrival = if has_more { Arrival::Live } else { Arrival::UntilCaughtUp };
+        });
+        match ending {
+            Ok(Ending::Stopped) => {}
+            Ok(_) => return world,
+            Err(error) => assert!(error.to_string().contains("crash"), "seed {seed}: {error}"),
+        }
+    }
+}
+
+fn case(seed: u64, random: &mut StdRng) -> Case {
+    if seed % 5 == 4 { Case::of_sessions(random) } else { Case::new(seed, random) }
+}
+
+#[test]
+fn with_all_lateness_inside_the_grace_a_keyed_sink_ends_equal_to_the_batch_twin() {
+    let mut revisions = 0;
+    let mut deletions = 0;
+    for seed in seeds(70) {
+        let mut random = StdRng::seed_from_u64(seed);
+        let case = case(seed, &mut random);
+        let world = run_with_late_rows(&case, seed, &mut random, true);
+        assert_eq!(world.rows("dead_letters"), [] as [Value; 0], "seed {seed}");
+        assert_same_rows(
+            &format!("seed {seed}: {}", case.sql),
+            &world.table("results", case.key),
+            &case.expected,
+        );
+        let inserted = world.state().inserted.get("results").cloned().unwrap_or_default();
+        assert_eq!(inserted, world.rows("results"));
+        revisions += world.rows("results").len() - case.expected.len();
+        deletions += world.rows("results").iter().filter(|row| row["weir.deleted"] == true).count();
+    }
+    assert!(revisions > 1000 && deletions > 100, "only {revisions} revisions and {deletions} deletions");
+}
+
+#[test]
+fn with_late_rows_any_other_sink_gets_each_result_once() {
+    for seed in seeds(56) {
+        let mut random = StdRng::seed_from_u64(seed);
+        let case = Case::new(seed, &mut random);
+        // A ranking has no grace, and the rows of this join have no one key.
+        if case.sql.contains("row_number") || case.sql.contains("FULL JOIN") {
+            continue;
+        }
+        let world = run_with_late_rows(&case, seed, &mut random, false);
+        let key = |row: &Value| Vec::from_iter(case.key.iter().map(|column| row[column].to_string()));
+        let written = std::collections::BTreeSet::from_iter(world.rows("results").iter().map(key));
+        assert_eq!(written.len(), world.rows("results").len(), "seed {seed}: a result came twice");
+        assert!(case.expected.iter().all(|row| written.contains(&key(row))), "seed {seed}: one is missing");
+    }
 }

@@ -48,7 +48,7 @@ fn windows_close_when_only_one_of_four_partitions_has_data() {
 }
 
 #[test]
-fn silence_closes_the_newest_slide_and_a_backlog_an_hour_later_counts() {
+fn silence_closes_windows_and_a_backlog_an_hour_later_counts_in_whole_ones() {
     let world = World::new(1, 4);
     (0..4).for_each(|partition| steady(&world, partition, partition as i64..partition as i64 + 1));
     // The shipper returns with one partition's backlog a moment before the others'.
@@ -56,12 +56,12 @@ fn silence_closes_the_newest_slide_and_a_backlog_an_hour_later_counts() {
         world.produce(partition, T0 + HOUR + partition as i64 * 700, event(T0 + second * SECOND));
     }
     world.run_until(COUNTS, T0 + 60 * SECOND).unwrap();
-    assert_eq!(counts(&world), [(5, 4)]);
+    assert_eq!(counts(&world), [(5, 4), (10, 4)]);
     world.state().now_ms = T0 + HOUR - 20 * SECOND;
     world.run_until(COUNTS, T0 + HOUR + 20 * SECOND).unwrap();
     assert_eq!(
         counts(&world),
-        [(5, 4), (10, 9), (15, 10), (20, 10), (25, 10), (30, 10), (35, 10), (40, 10), (45, 10)]
+        [(5, 4), (10, 4), (15, 10), (20, 10), (25, 10), (30, 10), (35, 10), (40, 10), (45, 10), (50, 5)]
     );
     assert_none_set_aside(&world);
 }
@@ -86,11 +86,12 @@ fn a_backlog_with_partitions_hours_apart_has_no_late_row_and_flat_memory() {
                 .for_each(|row| world.produce(partition, T0, json!({"ts": start + row * 10, "id": row})));
         }
         world.state().largest_batch = 8000;
-        let sql = "INSERT INTO results SELECT window.end AS e, count(*) AS c FROM (
+        let sql = "CREATE TABLE final WITH (connector = 'simulated', grace = '0 seconds');
+                   INSERT INTO final SELECT window.end AS e, count(*) AS c FROM (
                      SELECT tumble(INTERVAL '10 seconds') AS window, id, count(*) FROM events GROUP BY 1, 2) GROUP BY window";
         world.run(sql, |_| {}).unwrap();
         assert_none_set_aside(&world);
-        assert_eq!(counts(&world).iter().map(|(_, count)| count).sum::<i64>(), 2 * rows);
+        assert_eq!(world.rows("final").iter().map(|row| row["c"].as_i64().unwrap()).sum::<i64>(), 2 * rows);
         world.state().largest_state_bytes
     };
     let (short, long) = (peak_bytes(80_000), peak_bytes(240_000));
@@ -105,7 +106,7 @@ fn an_unread_partition_is_not_idle() {
     world.state().stalled = Some((1, T0..T0 + 50 * SECOND));
     world.run_until(COUNTS, T0 + 80 * SECOND).unwrap();
     assert_none_set_aside(&world);
-    assert_eq!(counts(&world)[1..], Vec::from_iter((2..=12).map(|slide| (slide * 5, 20))));
+    assert_eq!(counts(&world)[1..12], Vec::from_iter((2..=12).map(|slide| (slide * 5, 20))));
 }
 
 #[test]
@@ -119,7 +120,7 @@ fn a_broker_that_is_down_is_not_silence() {
     world.state().broker_down = T0 + 3 * SECOND..T0 + 40 * SECOND;
     world.run_until(COUNTS, T0 + 60 * SECOND).unwrap();
     assert_none_set_aside(&world);
-    assert_eq!(counts(&world), [(5, 10), (10, 20), (15, 20), (20, 20)]);
+    assert_eq!(counts(&world), [(5, 10), (10, 20), (15, 20), (20, 20), (25, 10)]);
     assert!(world.stats().services["events"].retries > 0);
 }
 
@@ -130,10 +131,9 @@ fn a_row_from_the_future_does_not_make_others_late() {
         steady(&world, 0, 0..3);
         world.produce(0, T0 + 2 * SECOND, event(T0 + ahead_ms));
         steady(&world, 0, 3..20);
-        // Silence after the stray row must not follow it either.
-        (20..30).for_each(|second| world.produce(0, T0 + 100 * SECOND, event(T0 + second * SECOND)));
         world.run_until(COUNTS, T0 + 120 * SECOND).unwrap();
-        assert_eq!(counts(&world), [(5, 5), (10, 10), (15, 10), (20, 10), (25, 10), (30, 10)]);
+        // The silence after the stray row does not follow it either.
+        assert_eq!(counts(&world), [(5, 5), (10, 10), (15, 10), (20, 10), (25, 5)]);
         assert_eq!(world.rows("dead_letters").len(), rejected);
         world
             .rows("dead_letters")
@@ -167,18 +167,125 @@ fn rows_that_are_all_filtered_out_still_move_the_clock() {
 }
 
 #[test]
-fn a_late_row_is_reported_and_counts_in_the_windows_still_open() {
-    let world = World::new(1, 1);
-    steady(&world, 0, 0..9);
-    world.produce(0, T0 + 9 * SECOND, event(T0 + SECOND));
-    steady(&world, 0, 9..15);
-    world.run_until(COUNTS, T0 + 30 * SECOND).unwrap();
-    assert_eq!(counts(&world), [(5, 5), (10, 11), (15, 10)]);
-    let letter = &world.rows("dead_letters")[0];
-    assert_eq!(
-        (&letter["outcome"], &letter["partition"], &letter["offset"]),
-        (&json!("late"), &json!(0), &json!(9))
+fn in_silence_the_clock_keeps_the_pace_of_wall_time() {
+    let world = World::new(1, 2);
+    // Rows of yesterday, so that wall time is long past their window.
+    (0..2).for_each(|second| world.produce(0, T0, event(T0 - 24 * HOUR + second * SECOND)));
+    let sql =
+        COUNTS.replace("hop(INTERVAL '5 seconds', INTERVAL '10 seconds')", "tumble(INTERVAL '1 minute')");
+    world.run_until(&sql, T0 + 60 * SECOND).unwrap();
+    assert_eq!(counts(&world), []);
+    // The idle time passes once more after the restart, but the clock is where it was.
+    world.run_until(&sql, T0 + 75 * SECOND).unwrap();
+    assert_eq!(counts(&world), [(60 - 24 * 3600, 2)]);
+}
+
+#[test]
+fn rows_seven_seconds_apart_on_a_quiet_topic_each_raise_their_alert() {
+    let sql = "INSERT INTO results SELECT k FROM (
+                 SELECT hop(INTERVAL '30 seconds', INTERVAL '1 day') AS window, k, sum(n) AS total, max(ts) AS seen
+                 FROM events GROUP BY 1, 2)
+               WHERE total > 100 AND seen >= window.end - INTERVAL '30 seconds'";
+    for (written_after_ms, partitions) in [(0, 1), (0, 4), (48 * HOUR, 1), (48 * HOUR, 4)] {
+        let world = World::new(1, partitions);
+        for claim in 0..4 {
+            let at = T0 + claim * 7 * SECOND;
+            let row = json!({"ts": at - written_after_ms, "k": claim.to_string(), "n": 101});
+            world.produce(claim as usize % partitions, at, row);
+        }
+        world.run_until(sql, T0 + 45 * SECOND).unwrap();
+        assert_eq!(world.rows("results"), ["0", "1", "2", "3"].map(|k| json!({"k": k})));
+        assert_none_set_aside(&world);
+    }
+}
+
+const LATEST: &str = "INSERT INTO results SELECT window.end AS e, k, c FROM (
+    SELECT hop(INTERVAL '1 second', INTERVAL '60 seconds') AS window, k, count(*) AS c FROM events GROUP BY 1, 2)";
+
+/// The end of the newest window of a key, in seconds after `T0`.
+fn newest(world: &World, key: &str) -> Option<i64> {
+    let rows = world.rows("results");
+    rows.iter().filter(|row| row["k"] == key).map(|row| (time_ms(&row["e"]) - T0) / SECOND).max()
+}
+
+#[test]
+fn a_partition_whose_feed_is_ten_minutes_slow_holds_no_other_back() {
+    let world = World::new(1, 3);
+    for tenth in 0..600 {
+        let at = T0 + tenth * 100;
+        (0..2).for_each(|partition| world.produce(partition, at, json!({"ts": at, "k": "punctual"})));
+        world.produce(2, at, json!({"ts": at - 600 * SECOND, "k": "slow"}));
+    }
+    for seconds in [20, 40] {
+        world.run_until(LATEST, T0 + seconds * SECOND).unwrap();
+        assert!(newest(&world, "punctual").unwrap() >= seconds - 5);
+        let lagging = world.stats().partitions.into_values().map(|partition| partition.lagging);
+        assert_eq!(Vec::from_iter(lagging), [false, false, true]);
+    }
+    // Its own rows are within the grace.
+    assert!(newest(&world, "slow").unwrap() >= 40 - 600);
+    assert_none_set_aside(&world);
+}
+
+#[test]
+fn a_slow_feed_does_not_keep_busy_partitions_from_the_present() {
+    let world = World::new(1, 2);
+    // More rows lie between the slow feed and the present than a partition may be ahead.
+    (0..90_000).for_each(|row| world.produce(0, T0, json!({"ts": T0 - 90 * SECOND + row, "k": "punctual"})));
+    for tenth in 0..300 {
+        let at = T0 + tenth * 100;
+        world.produce(0, at, json!({"ts": at, "k": "punctual"}));
+        world.produce(1, at, json!({"ts": at - 600 * SECOND, "k": "slow"}));
+    }
+    world.state().largest_batch = 20_000;
+    world.run_until(LATEST, T0 + 25 * SECOND).unwrap();
+    assert!(newest(&world, "punctual").unwrap() >= 20);
+}
+
+#[test]
+fn in_a_replay_the_slowest_partition_holds_the_clock() {
+    let world = World::new(1, 2);
+    for tenth in 0..300 {
+        let at = T0 + tenth * 100;
+        world.produce(0, at, json!({"ts": at - HOUR, "k": "ahead"}));
+        world.produce(1, at, json!({"ts": at - 2 * HOUR, "k": "behind"}));
+    }
+    world.run_until(LATEST, T0 + 25 * SECOND).unwrap();
+    assert_eq!(newest(&world, "ahead"), None);
+    assert!(newest(&world, "behind").is_some());
+}
+
+#[test]
+fn in_a_replay_a_lone_row_a_week_ahead_counts_and_makes_none_late() {
+    let start = T0 - 30 * 24 * HOUR;
+    let sql = format!(
+        "CREATE TABLE final WITH (connector = 'simulated', grace = 'none'); {}",
+        COUNTS.replace("results", "final")
     );
-    let records = world.stats().records["events"];
-    assert_eq!((records.read, records.accepted, records.late), (16, 15, 1));
+    for stray_at in [0, 1, 12] {
+        let world = World::new(1, 1);
+        for second in 0..30 {
+            if second == stray_at {
+                world.produce(0, T0, event(start + 7 * 24 * HOUR));
+            }
+            world.produce(0, T0, event(start + second * SECOND));
+        }
+        world.state().largest_batch = 1;
+        world.run(&sql, |_| {}).unwrap();
+        assert_none_set_aside(&world);
+        assert_eq!(
+            Vec::from_iter(world.rows("final").iter().map(|row| row["c"].as_i64().unwrap())),
+            [5, 10, 10, 10, 10, 10, 5, 1, 1]
+        );
+    }
+}
+
+#[test]
+fn a_last_row_far_ahead_closes_the_windows_before_it_once_all_is_silent() {
+    let world = World::new(1, 1);
+    for ts in [0, SECOND, 600 * SECOND] {
+        world.produce(0, T0, event(T0 - HOUR + ts));
+    }
+    world.run_until(COUNTS, T0 + 7 * SECOND).unwrap();
+    assert_eq!(counts(&world), [(-3595, 2), (-3590, 2)]);
 }

@@ -1,7 +1,7 @@
 //! A topic, a disk, a wall clock and three kinds of sink, all in memory and all seeded.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -44,6 +44,7 @@ pub struct State {
     pub broker_down: std::ops::Range<i64>,
     pub files: BTreeMap<String, Vec<u8>>,
     pub bytes_written: usize,
+    pub bytes_read: usize,
     pub disk_is_full: bool,
     /// The process dies at this step, counting every action that has an effect.
     pub crash_at: Option<u64>,
@@ -60,6 +61,9 @@ pub struct State {
     /// Like Redis: writing a row again changes nothing.
     pub written: BTreeSet<String>,
     pub largest_state_bytes: usize,
+    /// Given to the sink `results`, whose columns come from its query.
+    pub primary_key: Vec<&'static str>,
+    pub functions: weir_plan::Functions,
     monitor: Arc<Monitor>,
 }
 
@@ -75,6 +79,7 @@ impl World {
             broker_down: 0..0,
             files: BTreeMap::new(),
             bytes_written: 0,
+            bytes_read: 0,
             disk_is_full: false,
             crash_at: None,
             steps: 0,
@@ -87,6 +92,8 @@ impl World {
             tokens: BTreeSet::new(),
             written: BTreeSet::new(),
             largest_state_bytes: 0,
+            primary_key: Vec::new(),
+            functions: Default::default(),
             monitor: Arc::default(),
         })))
     }
@@ -103,6 +110,22 @@ impl World {
         self.state().committed.get(table).cloned().unwrap_or_default()
     }
 
+    /// What a sink with this key ends up holding. Fails at a record that changes nothing.
+    #[track_caller]
+    pub fn table(&self, table: &str, key: &[&str]) -> Vec<Value> {
+        let mut held = BTreeMap::new();
+        for mut row in self.rows(table) {
+            let is_deleted = row.as_object_mut().unwrap().remove("weir.deleted").unwrap() == true;
+            let key = Vec::from_iter(key.iter().map(|column| row[column].to_string()));
+            if is_deleted {
+                assert_eq!(held.remove(&key), Some(row), "a deletion repeats the row");
+            } else {
+                assert_ne!(held.insert(key, row.clone()), Some(row), "a row came twice");
+            }
+        }
+        held.into_values().collect()
+    }
+
     pub fn stats(&self) -> Stats {
         self.state().monitor.stats().clone()
     }
@@ -116,14 +139,25 @@ impl World {
     /// Runs until caught up, unless `adjust` says otherwise. A sink called `latest` is written at once.
     pub fn run(&self, sql: &str, adjust: impl FnOnce(&mut Config)) -> Result<Ending, Error> {
         let sql = format!("{TABLES}\n{sql}");
-        let pipeline = weir_plan::plan(&sql, &Default::default(), &Default::default())
+        let functions = self.state().functions.clone();
+        let mut pipeline = weir_plan::plan(&sql, &Default::default(), &functions)
             .unwrap_or_else(|error| panic!("{}", error.render("sql", &sql)));
+        let key = self.state().primary_key.clone();
+        for sink in pipeline.sinks.iter_mut().filter(|sink| sink.table.name == "results" && !key.is_empty()) {
+            let position =
+                |name: &&str| sink.table.columns.iter().position(|column| column.name == *name).unwrap();
+            sink.table.primary_key = key.iter().map(position).collect();
+            sink.key_names_window = key.contains(&"e");
+            sink.grace_ns = 900_000_000_000;
+        }
+        pipeline.spread_graces();
         let mut config = Config {
             name: "test".to_owned(),
             threads: 1,
             arrival: Arrival::UntilCaughtUp,
             recovery: Recovery::Resume,
             memory_limit_bytes: 1 << 30,
+            key_seed: 1,
             checkpoint_interval: Duration::from_secs(1),
             checkpoint_in_background: false,
         };
@@ -204,29 +238,32 @@ impl Disk for World {
         Ok(self.state().files.keys().cloned().collect())
     }
 
-    fn read(&self, name: &str, offset: u64, length: u64) -> io::Result<Vec<u8>> {
-        let state = self.state();
-        let file = state.files.get(name).ok_or(io::ErrorKind::NotFound)?;
-        Ok(file.iter().skip(offset as usize).take(length as usize).copied().collect())
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        Ok(self.state().files.get(name).ok_or(io::ErrorKind::NotFound)?.clone())
     }
 
-    fn write(
-        &mut self,
-        name: &str,
-        fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let (mut state, mut bytes) = (self.state(), Vec::new());
+    fn read_at(&self, name: &str, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let mut state = self.state();
+        state.bytes_read += buffer.len();
+        let file = state.files.get(name).ok_or(io::ErrorKind::NotFound)?;
+        file.get(offset as usize..).unwrap_or_default().read_exact(buffer)
+    }
+
+    fn write(&self, name: &str, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+        // Filling one file may read others.
+        let mut bytes = Vec::new();
+        fill(&mut bytes)?;
+        let mut state = self.state();
         state.step()?;
         if state.disk_is_full {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        fill(&mut bytes)?;
         state.bytes_written += bytes.len();
         state.files.insert(name.to_owned(), bytes);
         state.step()
     }
 
-    fn remove(&mut self, name: &str) -> io::Result<()> {
+    fn remove(&self, name: &str) -> io::Result<()> {
         let mut state = self.state();
         state.files.remove(name);
         state.step()

@@ -136,7 +136,7 @@ impl<'a> Intake<'a> {
             tombstones: tombstones.count() as u64,
             ..Counts::default()
         };
-        let records: Vec<usize> = admitted.rows.tags.values().iter().map(|&record| record as usize).collect();
+        let records: Vec<usize> = admitted.rows.tags.records().collect();
         if table.event_time.is_none() {
             admitted.times.fill(wall_ns.max(self.watermarks.pace(batch.partition).mark_ns));
         }
@@ -202,11 +202,15 @@ impl<'a> Intake<'a> {
             load.marks_before.entry(id).or_insert(before_ns);
         }
         for (partition, pace) in self.watermarks.paces() {
+            if pace.is_lagging != before[&partition].is_lagging {
+                let name = (self.input.source.table.name.clone(), partition);
+                self.relay.monitor.stats().partitions.entry(name).or_default().lagging = pace.is_lagging;
+            }
             if pace.is_lagging && !before[&partition].is_lagging {
                 tracing::warn!(
                     topic = self.input.kafka.topic,
                     partition,
-                    newest = format_time(pace.newest_ns),
+                    newest = format_time(pace.frontier.newest_ns),
                     "a partition's rows lag behind the others, and hold results back for at most the grace"
                 );
             }

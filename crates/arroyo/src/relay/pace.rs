@@ -1,9 +1,8 @@
 //! How far a partition has come, and the records that tell Arroyo so. Does no I/O.
 
 use serde::{Deserialize, Serialize};
+use weir_engine::Frontier;
 
-/// A row that is further than this ahead of those before it is believed only if the next one agrees.
-pub(super) const LEAP_NS: i64 = 60_000_000_000;
 /// Bounds the work that one row with a stray date can cause.
 const MAX_BEATS: i64 = 20_000;
 const HOUR_NS: i64 = 3_600_000_000_000;
@@ -15,39 +14,14 @@ const TICK_EPOCH_NS: i64 = 1_735_689_600_000_000_000;
 #[serde(default)]
 pub(super) struct Pace {
     pub mark_ns: i64,
-    /// The newest row whose time is believed.
-    pub newest_ns: i64,
-    /// The time of the last row, if it leapt ahead.
-    pub unconfirmed_ns: i64,
+    #[serde(flatten)]
+    pub frontier: Frontier,
     /// Read to its end, and silent since.
     pub is_idle: bool,
     /// It has been flowing at the present time for the idle time.
     pub is_leading: bool,
     /// Its rows flow, but are dated well before those of a leading partition.
     pub is_lagging: bool,
-}
-
-impl Pace {
-    /// Takes in the next row. Rows up to about `expected_ns` are no leap.
-    pub fn observe(&mut self, time_ns: i64, expected_ns: i64, delay_ns: i64) {
-        let leap_ns = LEAP_NS.max(delay_ns);
-        if self.unconfirmed_ns - time_ns <= leap_ns {
-            self.confirm();
-        }
-        if time_ns - self.newest_ns.max(expected_ns) > leap_ns {
-            self.unconfirmed_ns = time_ns;
-        } else {
-            self.unconfirmed_ns = 0;
-            self.newest_ns = self.newest_ns.max(time_ns);
-        }
-    }
-
-    /// Believes the row that leapt ahead, if there is one, and returns its time.
-    pub fn confirm(&mut self) -> Option<i64> {
-        let leapt_ns = std::mem::take(&mut self.unconfirmed_ns);
-        self.newest_ns = self.newest_ns.max(leapt_ns);
-        (leapt_ns > 0).then_some(leapt_ns)
-    }
 }
 
 /// The times of the beats that go before a move of the watermark. None if the move is too far.

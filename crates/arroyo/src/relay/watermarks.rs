@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::pace::{LEAP_NS, Pace};
+use weir_engine::LEAP_NS;
+
+use super::pace::Pace;
 use crate::route::{MILLISECOND_NS, Route};
 
 /// A partition keeps up if it was read to its end this recently.
@@ -85,13 +87,12 @@ impl<'a> Watermarks<'a> {
         let before_ns = partition.pace.mark_ns;
         // Event time is expected to have passed for as long as the watermark stood still.
         let expected_ns = before_ns + delay_ns + (wall_ns - partition.moved_at_ns).max(0);
-        for row in rows {
-            let time_ns = if row.time_ns <= row.cap_ns + delay_ns { row.time_ns } else { row.cap_ns };
-            partition.pace.observe(time_ns, expected_ns, delay_ns);
-        }
-        partition.move_to(partition.pace.newest_ns.min(trusted_ns) - delay_ns, wall_ns);
+        let believable =
+            |row: &RowTime| if row.time_ns <= row.cap_ns + delay_ns { row.time_ns } else { row.cap_ns };
+        partition.pace.frontier.observe(rows.iter().map(believable), expected_ns, delay_ns);
+        partition.move_to(partition.pace.frontier.newest_ns.min(trusted_ns) - delay_ns, wall_ns);
 
-        let behind_ns = wall_ns - delay_ns - partition.pace.newest_ns;
+        let behind_ns = wall_ns - delay_ns - partition.pace.frontier.newest_ns;
         let is_present = self.idle_ns.is_some_and(|idle_ns| behind_ns <= idle_ns);
         let since_ns = partition.present_since_ns.filter(|_| !partition.is_silent(self.idle_ns, wall_ns));
         partition.present_since_ns = is_present.then_some(since_ns.unwrap_or(wall_ns));
@@ -138,12 +139,13 @@ impl<'a> Watermarks<'a> {
     }
 
     fn find_lagging(&mut self, wall_ns: i64) {
-        let present_ns = self.all().filter(|pace| pace.is_leading).map(|pace| pace.newest_ns).max();
+        let present_ns = self.all().filter(|pace| pace.is_leading).map(|pace| pace.frontier.newest_ns).max();
         let healthy_ns = present_ns.zip(self.idle_ns).map(|(present_ns, idle_ns)| present_ns - idle_ns);
         for partition in self.own.values_mut() {
             let keeps_up = wall_ns - partition.at_end_at_ns <= KEEPS_UP_NS;
             let pace = &mut partition.pace;
-            let trails = healthy_ns.is_some_and(|healthy_ns| (1..healthy_ns).contains(&pace.newest_ns));
+            let trails =
+                healthy_ns.is_some_and(|healthy_ns| (1..healthy_ns).contains(&pace.frontier.newest_ns));
             pace.is_lagging = trails && keeps_up && !pace.is_idle;
         }
     }
@@ -180,7 +182,7 @@ impl<'a> Watermarks<'a> {
         // No row has come to contradict one that leapt ahead, and its result must not wait for ever.
         if wall_ns - silence.since_ns >= LEAP_NS
             && let Some(leapt_ns) =
-                self.own.values_mut().filter_map(|partition| partition.pace.confirm()).max()
+                self.own.values_mut().filter_map(|partition| partition.pace.frontier.confirm()).max()
         {
             silence = Silence { since_ns: wall_ns, from_ns: highest_ns.max(leapt_ns - self.delay_ns) };
         }
@@ -190,7 +192,7 @@ impl<'a> Watermarks<'a> {
     }
 
     fn end_of_newest_ns(&self) -> i64 {
-        let newest_ns = self.all().map(|pace| pace.newest_ns).max().unwrap_or(0);
+        let newest_ns = self.all().map(|pace| pace.frontier.newest_ns).max().unwrap_or(0);
         let slide_ns = self.route.longest_slide_ns;
         let slide_end_ns = newest_ns.checked_div(slide_ns).map(|slides| (slides + 1) * slide_ns);
         let session_end_ns = self.route.longest_gap_ns.map(|gap_ns| newest_ns + gap_ns + MILLISECOND_NS);

@@ -42,7 +42,7 @@ pub enum Operation {
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Function {
     operation: Operation,
-    /// Says all there is to the operation, since fingerprints know a function by its name.
+    /// Says all there is to the operation, since identities know a function by its name.
     name: String,
     signature: Signature,
 }

@@ -40,23 +40,23 @@ impl<'a> ResultFolder<'a> {
         Ok(())
     }
 
-    fn file(&mut self, table: &str) -> Result<Box<dyn Sink>> {
+    fn file(&mut self, table: &str) -> Result<FileSink> {
         if let Some(file) = self.files.get(table) {
-            return Ok(Box::new(file.clone()));
+            return Ok(file.clone());
         }
         let file = create_file(&self.folder.join(format!("{table}.jsonl")), Format::JSON, self.inputs)?;
         self.files.insert(table.to_owned(), file.clone());
-        Ok(Box::new(file))
+        Ok(file)
     }
 }
 
 impl StandInSinks for ResultFolder<'_> {
     fn sink(&mut self, table: &Table, _spec: &SinkSpec) -> Result<Box<dyn Sink>> {
-        self.file(&table.name)
+        Ok(Box::new(self.file(&table.name)?.for_table(table)))
     }
 
     fn dead_letters(&mut self) -> Result<Box<dyn Sink>> {
-        self.file(DEAD_LETTERS)
+        Ok(Box::new(self.file(DEAD_LETTERS)?))
     }
 }
 
@@ -90,7 +90,7 @@ impl StandInSinks for OwnFiles<'_> {
         match spec {
             SinkSpec::Stdout(format) => Ok(Box::new(Stdout(*format))),
             SinkSpec::File(path, format) => {
-                let file = create_file(path, *format, self.inputs)?;
+                let file = create_file(path, *format, self.inputs)?.for_table(table);
                 self.results.push(file.clone());
                 Ok(Box::new(file))
             }

@@ -81,7 +81,8 @@ impl<'a> Run<'a> {
         };
         let config = resources.config(&self.planned.name, self.arrival);
         wire(self.planned, config, environment, &monitor)?.run()?;
-        self.late_rows += monitor.stats().records.values().map(|counts| counts.late).sum::<u64>();
+        let stats = monitor.stats();
+        self.late_rows += stats.revising_rows + stats.records.values().map(|counts| counts.late).sum::<u64>();
         Ok(())
     }
 
@@ -102,7 +103,7 @@ struct CaseSinks(Collectors);
 
 impl StandInSinks for CaseSinks {
     fn sink(&mut self, table: &Table, _spec: &SinkSpec) -> Result<Box<dyn Sink>> {
-        Ok(self.0.sink(&table.name, table.schema()))
+        Ok(self.0.sink_of(table))
     }
 
     fn dead_letters(&mut self) -> Result<Box<dyn Sink>> {

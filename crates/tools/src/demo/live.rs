@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_connectors::SinkSpec;
 use weir_connectors::format::Format;
-use weir_engine::{Arrival, DEAD_LETTERS, Fault, Monitor, Sink};
+use weir_engine::{Arrival, Changes, DEAD_LETTERS, Fault, Monitor, Sink};
 use weir_plan::Table;
 use weir_project::{Connectors, Environment, Planned, Project, Resources, StandInSinks, wire};
 use weir_serve::{Backend, Memory, Server};
@@ -84,7 +84,7 @@ struct IntoMemory {
 impl Sink for IntoMemory {
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
         if Memory::keeps(&self.table) {
-            let lines = Format::JSON.encode(rows)?.lines;
+            let lines = Format::JSON.encode(&Changes::of(rows).rows)?.lines;
             let rows: Result<_, _> = serde_json::Deserializer::from_slice(&lines).into_iter().collect();
             self.results.add(&self.table, rows.map_err(|error| Fault::Permanent(error.to_string()))?);
         }

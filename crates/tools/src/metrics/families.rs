@@ -40,11 +40,21 @@ pub const FAMILIES: &[Family] = &[
     gauge("partition_idle", "1 if read to its end and silent", |stats| {
         partitions(stats, |of| Some(flag(of.idle)))
     }),
+    gauge("partition_lagging", "1 if its rows are dated too far in the past to hold the clock", |stats| {
+        partitions(stats, |of| Some(flag(of.lagging)))
+    }),
     gauge("partition_paused", "1 if waiting for slower partitions", |stats| {
         partitions(stats, |of| Some(flag(of.paused)))
     }),
     gauge("clock_seconds", "Event time up to which windows close", |stats| one(stats.clock_ns.map(seconds))),
-    gauge("state_bytes", "Window state in memory", |stats| one(Some(stats.state_bytes as f64))),
+    gauge("watermark_seconds", "Event time that rows have reached", |stats| {
+        one(stats.watermark_ns.map(seconds))
+    }),
+    counter("revising_rows", "Rows that reached a window after it had closed, and counted", |stats| {
+        one(Some(stats.revising_rows as f64))
+    }),
+    gauge("state_bytes", "State in memory", |stats| one(Some(stats.state_bytes as f64))),
+    gauge("state_disk_bytes", "State on disk", |stats| one(Some(stats.state_disk_bytes as f64))),
     counter("checkpoints", "Checkpoints saved and delivered", |stats| one(Some(stats.checkpoints as f64))),
     gauge("checkpoint_age_seconds", "Time since everything was saved and delivered", |stats| {
         one(stats.checkpoint_at_ns.map(|at_ns| seconds(SystemWall.now_ns() - at_ns)))

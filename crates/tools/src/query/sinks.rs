@@ -32,7 +32,7 @@ impl StandInSinks for QuerySinks<'_> {
     fn sink(&mut self, table: &Table, _spec: &SinkSpec) -> Result<Box<dyn Sink>> {
         Ok(match self {
             Self::Streamed { writer, monitor } => writer.as_sink(monitor),
-            Self::Collected(collectors) => collectors.sink(&table.name, table.schema()),
+            Self::Collected(collectors) => collectors.sink_of(table),
         })
     }
 

@@ -1,0 +1,22 @@
+//! Aggregates.
+//!
+//! Each is defined once, by a [`Reducer`](reducer::Reducer) over ranges of rows. For a group with
+//! many rows an *accumulator* keeps running, and hands that reducer a few rows that stand for all.
+
+mod accumulator;
+mod choose;
+mod float_sum;
+mod former;
+mod gather;
+mod grouper;
+mod multiset;
+mod partial;
+mod pick;
+mod reducer;
+mod running;
+mod sum;
+mod trackers;
+
+pub(crate) use grouper::{Finishing, Grouper};
+pub(crate) use reducer::one_each;
+pub(crate) use running::{Change, RunningGroups, Stop, Walk};

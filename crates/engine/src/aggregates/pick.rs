@@ -1,0 +1,69 @@
+//! `min`, `max`, `first_value` and `last_value`: the row that sorts first.
+
+use std::collections::VecDeque;
+
+use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
+use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, take, take_arrays};
+use datafusion::common::Result;
+
+use super::reducer::{Ranges, Reducer, Summary, indices, moved};
+
+/// Its inputs and its state are the columns to sort by. The last one is the value.
+pub(super) struct Pick {
+    pub order: Vec<SortOptions>,
+}
+
+pub(super) fn comparator(columns: &[ArrayRef], order: &[SortOptions]) -> Result<LexicographicalComparator> {
+    let columns = columns
+        .iter()
+        .zip(order)
+        .map(|(values, &options)| SortColumn { values: values.clone(), options: Some(options) });
+    Ok(LexicographicalComparator::try_new(&columns.collect::<Vec<_>>())?)
+}
+
+impl Pick {
+    fn best_rows(&self, columns: &[ArrayRef], ranges: &Ranges) -> Result<UInt32Array> {
+        if ranges.iter().all(|range| range.len() == 1) {
+            return Ok(UInt32Array::from_iter_values(ranges.iter().map(|range| range.start)));
+        }
+        // A column that only marks the rows that hold a value usually marks them all.
+        let is_all_true = columns[0].as_boolean_opt().is_some_and(|marks| marks.true_count() == marks.len());
+        let first = usize::from(is_all_true && columns.len() > 1);
+        let order = comparator(&columns[first..], &self.order[first..])?;
+        if ranges.is_sorted_by(|earlier, later| earlier.end <= later.start) {
+            let best = |range| indices(range).min_by(|&left, &right| order.compare(left, right));
+            return Ok(ranges.iter().map(|range| best(range).map(|row| row as u32)).collect());
+        }
+        // Rows that could still be the best once those before them have left the window.
+        let mut contenders: VecDeque<usize> = VecDeque::new();
+        let mut window = 0..0;
+        let best = ranges.iter().map(|range| {
+            while contenders.pop_front_if(|row| *row < range.start as usize).is_some() {}
+            for row in moved(&window, range).1 {
+                while contenders.pop_back_if(|earlier| order.compare(*earlier, row).is_ge()).is_some() {}
+                contenders.push_back(row);
+            }
+            window = range.clone();
+            contenders.front().map(|&row| row as u32)
+        });
+        Ok(best.collect())
+    }
+}
+
+impl Reducer for Pick {
+    fn start(&self, inputs: &[ArrayRef], ranges: &Ranges) -> Result<Vec<ArrayRef>> {
+        self.merge(inputs, ranges)
+    }
+
+    fn merge(&self, states: &[ArrayRef], ranges: &Ranges) -> Result<Vec<ArrayRef>> {
+        Ok(take_arrays(states, &self.best_rows(states, ranges)?, None)?)
+    }
+
+    fn finish(&self, states: &[ArrayRef], ranges: &Ranges) -> Result<ArrayRef> {
+        Ok(take(&states[states.len() - 1], &self.best_rows(states, ranges)?, None)?)
+    }
+
+    fn summary(&self) -> Summary<'_> {
+        Summary::First(&self.order)
+    }
+}

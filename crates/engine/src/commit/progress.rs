@@ -1,0 +1,116 @@
+//! How far a job has come, as its checkpoints record it.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use weir_plan::Pipeline;
+
+use crate::operators::Layout;
+use crate::runtime::Marks;
+use crate::source::Bookmark;
+use crate::time::Frontier;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Progress {
+    pub key_seed: u64,
+    pub watermark_ns: i64,
+    pub clock_ns: i64,
+    /// The watermark as of the last step.
+    pub settled_ns: i64,
+    pub steps: u64,
+    /// By source table, like the next two.
+    pub bookmarks: BTreeMap<String, Bookmark>,
+    pub frontiers: BTreeMap<String, BTreeMap<i32, Frontier>>,
+    pub source_identities: BTreeMap<String, String>,
+    /// One for each of the checkpoint's states.
+    pub stages: Vec<StageProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct StageProgress {
+    pub view: String,
+    pub identity: String,
+    pub marks: Marks,
+    /// Of a window.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
+}
+
+/// That of formats 1 and 2.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FormerProgress {
+    clock_ns: i64,
+    newest_ns: i64,
+    bookmarks: BTreeMap<String, Bookmark>,
+    watermarks_ns: BTreeMap<String, BTreeMap<i32, i64>>,
+    pub windows: Vec<FormerWindow>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FormerWindow {
+    pub view: String,
+    pub fingerprint: String,
+    pub closed_ns: i64,
+}
+
+impl Progress {
+    pub fn has_seen_rows(&self) -> bool {
+        self.watermark_ns > 0 || self.frontiers.values().flatten().any(|(_, of)| *of != Frontier::default())
+    }
+
+    /// Whether more has happened than that the clock has moved.
+    pub fn has_worked_since(&self, earlier: &Self) -> bool {
+        self.steps != earlier.steps || self.bookmarks != earlier.bookmarks
+    }
+
+    /// How far any stage has closed.
+    pub fn closed_ns(&self) -> i64 {
+        self.stages.iter().map(|stage| stage.marks.closed_ns).fold(self.settled_ns, i64::max)
+    }
+
+    /// Lets a source table that is new, or has a new name, go on from one that read the same rows.
+    pub fn follow_renamed_sources(&mut self, pipeline: &Pipeline) {
+        for source in
+            pipeline.sources.iter().filter(|source| !self.source_identities.contains_key(&source.table.name))
+        {
+            let identity = &pipeline.nodes[source.node].properties.results_identity;
+            let Some((former, _)) = self.source_identities.iter().find(|(_, of)| *of == identity) else {
+                continue;
+            };
+            let name = || source.table.name.clone();
+            self.bookmarks.extend(self.bookmarks.get(former).map(|bookmark| (name(), bookmark.clone())));
+            self.frontiers.extend(self.frontiers.get(former).map(|frontiers| (name(), frontiers.clone())));
+        }
+    }
+}
+
+impl FormerProgress {
+    /// Without stages. Those formats had no clock apart from the watermark.
+    pub fn upgraded(&self, pipeline: &Pipeline, key_seed: u64) -> Progress {
+        let mut frontiers = BTreeMap::new();
+        for table in pipeline.sources.iter().map(|source| &source.table) {
+            let delay_ns = table.event_time.map_or(0, |time| time.delay_ns);
+            let frontier = |watermark_ns: i64| {
+                let newest_ns =
+                    if watermark_ns > 0 { watermark_ns + delay_ns } else { self.newest_ns.min(1) };
+                Frontier { newest_ns, unconfirmed_ns: 0 }
+            };
+            let watermarks = self.watermarks_ns.get(&table.name).into_iter().flatten();
+            frontiers.insert(table.name.clone(), watermarks.map(|(&id, &of)| (id, frontier(of))).collect());
+        }
+        Progress {
+            key_seed,
+            watermark_ns: self.clock_ns,
+            clock_ns: self.clock_ns,
+            // A job that was stopped while it closed windows has yet to give the rest.
+            settled_ns: self.windows.iter().map(|window| window.closed_ns).fold(self.clock_ns, i64::min),
+            bookmarks: self.bookmarks.clone(),
+            frontiers,
+            ..Progress::default()
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! From sources to rows: reading, decoding, checking and counting records.
+
+mod account;
+mod admission;
+mod lookup_table;
+mod readers;
+
+pub(crate) use account::{Verdicts, account};
+pub use admission::{Admission, Admitted};
+pub(crate) use lookup_table::LookupTable;
+pub(crate) use readers::{Reader, Readers};

@@ -1,0 +1,226 @@
+//! Gives each stage the saved state that has its identity.
+
+use std::collections::BTreeSet;
+
+use serde::de::DeserializeOwned;
+use weir_plan::{NodeId, Op, Pipeline, plain_message};
+use weir_state::Checkpoints;
+
+use super::rebuild::Unfit;
+use crate::commit::{FormerProgress, Progress, StageProgress};
+use crate::error::Error;
+use crate::operators::{Builder, Layout, Panes, STATES};
+use crate::runtime::{Dataflow, Marks, Stage, StageKind};
+use crate::time::END;
+use crate::wiring::Recovery;
+
+/// A checkpoint of any format.
+pub(super) struct Saved<'a> {
+    checkpoints: &'a Checkpoints,
+    pipeline: &'a Pipeline,
+    pub progress: Progress,
+    /// If it is of format 1 or 2.
+    former: Option<FormerProgress>,
+}
+
+pub(super) struct Restored {
+    pub unfit: Vec<Unfit>,
+    /// What each later checkpoint says of the pipeline, however far it has come.
+    pub template: Progress,
+}
+
+impl<'a> Saved<'a> {
+    /// A state that has no seed for its keys yet gets `key_seed`.
+    pub fn read(checkpoints: &'a Checkpoints, pipeline: &'a Pipeline, key_seed: u64) -> Result<Self, Error> {
+        let former: Option<FormerProgress> =
+            if checkpoints.format() < 3 { parsed(checkpoints)? } else { None };
+        let mut progress = match &former {
+            Some(former) => former.upgraded(pipeline, key_seed),
+            None => parsed(checkpoints)?.unwrap_or(Progress { key_seed, ..Progress::default() }),
+        };
+        progress.follow_renamed_sources(pipeline);
+        Ok(Self { checkpoints, pipeline, progress, former })
+    }
+
+    /// Fails if some window would start empty, unless it is to be rebuilt.
+    pub fn restore(
+        &self,
+        dataflow: &mut Dataflow,
+        builder: &Builder,
+        recovery: Recovery,
+    ) -> Result<Restored, Error> {
+        dataflow.settled_ns = self.progress.settled_ns;
+        dataflow.steps = self.progress.steps;
+        let mut restored = Restored { unfit: Vec::new(), template: self.template() };
+        let mut taken = BTreeSet::new();
+        for index in 0..dataflow.graph.stages.len() {
+            let stage = &dataflow.graph.stages[index];
+            let Some(identity) = stage.identity.clone() else { continue };
+            let view = stage.view.clone();
+            let mut layout = None;
+            if let StageKind::Node(id) = stage.kind
+                && let Op::Window(window) = &self.pipeline.nodes[id].op
+            {
+                let panes = builder.panes(id, window)?;
+                layout = Some(panes.layout());
+                restored.unfit.extend(self.restore_window(index, id, panes, dataflow, recovery)?);
+            } else {
+                self.restore_results(index, dataflow, &mut taken)?;
+            }
+            restored.template.stages.push(StageProgress { view, identity, marks: Marks::default(), layout });
+        }
+        if !self.progress.has_seen_rows() || self.progress.watermark_ns == END {
+            restored.unfit.clear();
+        }
+        if !restored.unfit.is_empty() && recovery != Recovery::Rebuild {
+            let views =
+                restored.unfit.iter().map(|unfit| format!("`{}`", dataflow.graph.stages[unfit.stage].view));
+            return Err(Error::StateDoesNotFit {
+                views: Vec::from_iter(BTreeSet::from_iter(views)).join(", "),
+            });
+        }
+        Ok(restored)
+    }
+
+    fn template(&self) -> Progress {
+        let identity = |node: NodeId| self.pipeline.nodes[node].properties.results_identity.clone();
+        let sources =
+            self.pipeline.sources.iter().map(|source| (source.table.name.clone(), identity(source.node)));
+        Progress {
+            key_seed: self.progress.key_seed,
+            source_identities: sources.collect(),
+            ..Progress::default()
+        }
+    }
+
+    /// The saved stages with the identity of `stage`, by index.
+    fn namesakes<'s>(&'s self, stage: &'s Stage) -> impl Iterator<Item = (usize, &'s StageProgress)> {
+        let saved = self.progress.stages.iter().take(self.checkpoints.states().len()).enumerate();
+        saved.filter(|(_, progress)| Some(&progress.identity) == stage.identity.as_ref())
+    }
+
+    /// For a stage that keeps results. Without them it cannot revise the windows that are closed.
+    fn restore_results(
+        &self,
+        index: usize,
+        dataflow: &mut Dataflow,
+        taken: &mut BTreeSet<usize>,
+    ) -> Result<(), Error> {
+        let stage = &dataflow.graph.stages[index];
+        let free = self.namesakes(stage).filter(|(saved, _)| !taken.contains(saved));
+        let Some((saved, _)) = free.min_by_key(|(_, progress)| progress.view != stage.view) else {
+            let closed_ns = self.progress.closed_ns();
+            // A new sink has had nothing, so it can take the backlog that may follow a silence.
+            let final_ns = if stage.kind == StageKind::Sink { self.progress.settled_ns } else { closed_ns };
+            dataflow.marks[index] = Marks { closed_ns, final_ns };
+            return Ok(());
+        };
+        taken.insert(saved);
+        dataflow.marks[index] = self.progress.stages[saved].marks;
+        dataflow.open(index, &self.checkpoints.states()[saved])
+    }
+
+    /// Returns what the window lacks.
+    fn restore_window(
+        &self,
+        index: usize,
+        node: NodeId,
+        panes: Panes,
+        dataflow: &mut Dataflow,
+        recovery: Recovery,
+    ) -> Result<Option<Unfit>, Error> {
+        let layout = panes.layout();
+        let kept = match &self.former {
+            Some(former) => self
+                .upgrade(former, index, &panes, dataflow, recovery)?
+                .then(|| vec![true; layout.aggregates.len()]),
+            None => self.open_or_convert(index, &panes, dataflow)?,
+        };
+        if kept.is_none() {
+            // Whatever it replaces has given these windows, perhaps beyond the watermark.
+            let former = self.former.iter().flat_map(|former| &former.windows);
+            let replaced = former.filter(|window| window.view == dataflow.graph.stages[index].view);
+            let closed_ns = replaced.map(|window| window.closed_ns).fold(self.progress.closed_ns(), i64::max);
+            dataflow.marks[index] = Marks { closed_ns, final_ns: closed_ns };
+        }
+        let is_whole = kept.as_ref().is_some_and(|kept| !kept.contains(&false));
+        Ok((!is_whole).then(|| Unfit { stage: index, node, panes, kept: kept.unwrap_or_default() }))
+    }
+
+    /// Returns which of the window's aggregates have their state, unless nothing fits.
+    fn open_or_convert(
+        &self,
+        index: usize,
+        panes: &Panes,
+        dataflow: &mut Dataflow,
+    ) -> Result<Option<Vec<bool>>, Error> {
+        let layout = panes.layout();
+        let stage = &dataflow.graph.stages[index];
+        let has = |saved: &Layout| {
+            Vec::from_iter(layout.aggregates.iter().map(|(of, _)| saved.columns_of(of).is_some()))
+        };
+        let candidates =
+            self.namesakes(stage).filter_map(|(saved, progress)| Some((saved, progress.layout.as_ref()?)));
+        let best = candidates.max_by_key(|(saved, of)| {
+            let shared = has(of).into_iter().filter(|has| *has).count();
+            (shared, **of == layout, self.progress.stages[*saved].view == stage.view)
+        });
+        let Some((saved, saved_layout)) = best.map(|(saved, of)| (saved, of.clone())) else {
+            return Ok(None);
+        };
+        let state = &self.checkpoints.states()[saved];
+        dataflow.marks[index] = self.progress.stages[saved].marks;
+        if saved_layout == layout {
+            dataflow.open(index, state)?;
+        } else {
+            let closed = panes.window_at(dataflow.marks[index].closed_ns);
+            Panes::export(&mut dataflow.open_apart(state)?, &saved_layout, closed, |states, not_before| {
+                let states = panes.converted(states, |identity| saved_layout.columns_of(identity))?;
+                dataflow.deliver_to(index, STATES, panes.restate(states, not_before)?)
+            })?;
+        }
+        Ok(Some(has(&saved_layout)))
+    }
+
+    /// Takes in a window of format 1 or 2. Returns false if none fits.
+    fn upgrade(
+        &self,
+        former: &FormerProgress,
+        index: usize,
+        panes: &Panes,
+        dataflow: &mut Dataflow,
+        recovery: Recovery,
+    ) -> Result<bool, Error> {
+        let [in_format_1, in_format_2] = &panes.window.former_names;
+        // Where the meaning of the SQL may have changed, a rebuild computes the state anew.
+        let is_as_released = self.checkpoints.format() == 1 && recovery == Recovery::Resume;
+        let name = in_format_1.as_ref().filter(|_| is_as_released).or(in_format_2.as_ref());
+        let Some(saved) = former.windows.iter().position(|window| Some(&window.fingerprint) == name) else {
+            return Ok(false);
+        };
+        // All is tried first, so that a window which does not fit has taken in nothing.
+        for chunk in self.checkpoints.chunks(saved) {
+            if let Err(error) = panes.upgraded(&chunk?) {
+                let view = &dataflow.graph.stages[index].view;
+                tracing::warn!(view, "cannot upgrade the saved state: {}", plain_message(&error));
+                return Ok(false);
+            }
+        }
+        let closed_ns = former.windows[saved].closed_ns;
+        dataflow.marks[index] = Marks { closed_ns, final_ns: closed_ns };
+        let first_open = panes.window_at(closed_ns) + 1;
+        for chunk in self.checkpoints.chunks(saved) {
+            let states = panes.upgraded(&chunk?)?;
+            let live = states.filter(|row| states.times[row] + panes.width() >= first_open)?;
+            dataflow.deliver_to(index, STATES, panes.restate(live, first_open)?)?;
+        }
+        Ok(true)
+    }
+}
+
+/// None if no checkpoint has been taken.
+fn parsed<T: DeserializeOwned>(checkpoints: &Checkpoints) -> Result<Option<T>, Error> {
+    let parsed = serde_json::from_value(checkpoints.progress().clone());
+    Ok(parsed
+        .map_err(|error| checkpoints.files().damaged(format!("its manifest cannot be read: {error}")))?)
+}

@@ -1,0 +1,193 @@
+//! Makes the operator for each node and sink of a plan.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::{Result, internal_err};
+use weir_plan::{Grouping, NodeId, Op, Pipeline, Sink, Timing, Window, expr};
+use weir_state::KeyHasher;
+
+use super::filter::Filter;
+use super::gathered::Gathered;
+use super::join::Join;
+use super::lookup::Lookup;
+use super::operator::{Label, Operator};
+use super::order::Order;
+use super::project::Project;
+use super::ranking::Over;
+use super::regroup::Regroup;
+use super::revise::Revise;
+use super::union::Union;
+use super::unnest::Unnest;
+use super::windows::{Chain, Hop, Panes, Session, Tumble};
+use super::write_once::WriteOnce;
+use crate::aggregates::Grouper;
+use crate::ingest::LookupTable;
+
+/// For each window, by its identity: in how many ways its results reach a node.
+type Paths<'a> = BTreeMap<&'a str, u64>;
+
+pub(crate) struct Builder<'a> {
+    pipeline: &'a Pipeline,
+    lookups: &'a [Arc<LookupTable>],
+    hasher: KeyHasher,
+    is_sharded: bool,
+    /// By node, like the next.
+    paths: Vec<Paths<'a>>,
+    /// Whether anything further on tells its results apart.
+    needs_origins: Vec<bool>,
+}
+
+/// Hands on its rows as they are.
+struct Pass;
+
+impl Operator for Pass {}
+
+impl<'a> Builder<'a> {
+    pub fn new(
+        pipeline: &'a Pipeline,
+        lookups: &'a [Arc<LookupTable>],
+        hasher: KeyHasher,
+        threads: usize,
+    ) -> Self {
+        let mut paths: Vec<Paths> = Vec::new();
+        for node in &pipeline.nodes {
+            paths.push(match node.op {
+                Op::Window(_) => Paths::from([(node.properties.results_identity.as_str(), 1)]),
+                _ => unite(&paths, &node.inputs).0,
+            });
+        }
+        let mut needs_origins = vec![false; pipeline.nodes.len()];
+        pipeline.sinks.iter().flat_map(|sink| &sink.inputs).for_each(|&input| needs_origins[input] = true);
+        for (id, node) in pipeline.nodes.iter().enumerate().rev() {
+            let passes_them_on = !matches!(node.op, Op::Regroup(_)) && !node.op.is_ranking();
+            for &input in &node.inputs {
+                // Rows that are kept may be read after an edit, by something that does.
+                needs_origins[input] |=
+                    passes_them_on && (needs_origins[id] || node.properties.needs_exchange);
+            }
+        }
+        Self { pipeline, lookups, hasher, is_sharded: threads > 1, paths, needs_origins }
+    }
+
+    pub fn pass() -> Box<dyn Operator> {
+        Box::new(Pass)
+    }
+
+    /// That of a window also computes the nodes that keep running with it.
+    pub fn node(&self, id: NodeId) -> Result<Box<dyn Operator>> {
+        let node = &self.pipeline.nodes[id];
+        let input = |index: usize| &self.pipeline.nodes[node.inputs[index]].schema;
+        let output = Arc::clone(&node.schema);
+        let operator: Box<dyn Operator> = match &node.op {
+            Op::Source(_) => Self::pass(),
+            Op::Window(window) => return self.window(id, window),
+            Op::Project(exprs) => Box::new(Project::new(exprs, input(0), &output)?),
+            Op::Filter(predicate) => {
+                Box::new(Filter { predicate: expr::compile(predicate, input(0))?, output })
+            }
+            Op::Union => self.union(&node.inputs, id),
+            Op::Unnest(column) => Box::new(Unnest { column: *column, output }),
+            Op::Lookup(lookup) => Box::new(Lookup {
+                table: Arc::clone(&self.lookups[lookup.table]),
+                key: expr::compile(&lookup.key, input(0))?,
+                keeps_unmatched: lookup.keeps_unmatched,
+                output,
+            }),
+            Op::Join(join) => Box::new(Join::new(join, node, [input(0), input(1)], self.hasher_of(id))?),
+            Op::Regroup(grouping) => Box::new(self.regroup(id, grouping)?),
+            Op::Over(function) => {
+                let origins = node.op.is_ranking().then(|| self.hasher_of(id));
+                Box::new(Over::new(function, input(0), &output, self.labels(id).remove(0), origins)?)
+            }
+        };
+        if node.properties.needs_exchange {
+            return Ok(Box::new(Gathered::new(operator, self.labels(id), self.hasher_of(id).seed)));
+        }
+        Ok(operator)
+    }
+
+    pub fn labels(&self, id: NodeId) -> Vec<Label> {
+        let node = &self.pipeline.nodes[id];
+        node.inputs.iter().map(|&input| Label::of(node, &self.pipeline.nodes[input])).collect()
+    }
+
+    /// Its rows have the schema of the node `like`.
+    pub fn union(&self, inputs: &[NodeId], like: NodeId) -> Box<dyn Operator> {
+        Box::new(Union {
+            output: Arc::clone(&self.pipeline.nodes[like].schema),
+            offsets: unite(&self.paths, inputs).1,
+        })
+    }
+
+    pub fn order() -> Box<dyn Operator> {
+        Box::new(Order)
+    }
+
+    /// Decides what late rows do to the sink.
+    pub fn sink(sink: &Sink) -> Box<dyn Operator> {
+        if sink.table.primary_key.is_empty() { Box::new(WriteOnce) } else { Box::new(Revise::new(sink)) }
+    }
+
+    pub fn panes(&self, id: NodeId, window: &Window) -> Result<Panes> {
+        let node = &self.pipeline.nodes[id];
+        let input = &self.pipeline.nodes[node.inputs[0]].schema;
+        let is_session = window.session_gap_ns.is_some();
+        let grouper =
+            Grouper::new(node, window.hop, &window.grouping, input, is_session, self.origins_of(id))?;
+        Ok(Panes::new(window, grouper, self.hasher_of(id), self.is_sharded))
+    }
+
+    fn window(&self, id: NodeId, window: &Window) -> Result<Box<dyn Operator>> {
+        let panes = self.panes(id, window)?;
+        Ok(match window.session_gap_ns {
+            Some(gap_ns) => Box::new(Session { panes, gap_ns }),
+            None if window.keeping.is_by_key => {
+                Box::new(Hop::new(panes, self.chain(&window.keeping.running)?))
+            }
+            None => Box::new(Tumble { panes }),
+        })
+    }
+
+    fn chain(&self, nodes: &[NodeId]) -> Result<Chain> {
+        let mut chain = Chain::default();
+        for &id in nodes {
+            let label = self.labels(id).remove(0);
+            match &self.pipeline.nodes[id].op {
+                Op::Regroup(grouping) => chain.push_regroup(self.regroup(id, grouping)?, label),
+                _ => chain.push_map(self.node(id)?, label),
+            }
+        }
+        Ok(chain)
+    }
+
+    fn regroup(&self, id: NodeId, grouping: &Grouping) -> Result<Regroup> {
+        let node = &self.pipeline.nodes[id];
+        let Timing::Windowed(hop) = node.properties.timing else {
+            return internal_err!("a regrouping outside a window");
+        };
+        let input = &self.pipeline.nodes[node.inputs[0]].schema;
+        Ok(Regroup { grouper: Grouper::new(node, hop, grouping, input, false, self.origins_of(id))? })
+    }
+
+    fn hasher_of(&self, id: NodeId) -> KeyHasher {
+        self.hasher.labelled(&self.pipeline.nodes[id].properties.results_identity)
+    }
+
+    fn origins_of(&self, id: NodeId) -> Option<KeyHasher> {
+        self.needs_origins[id].then(|| self.hasher_of(id))
+    }
+}
+
+/// The paths of `inputs` together, and for each input the number from which its own count.
+/// That is 0 unless an earlier input has the same window, so adding a rule changes no other's.
+fn unite<'a>(paths: &[Paths<'a>], inputs: &[NodeId]) -> (Paths<'a>, Vec<u64>) {
+    let mut united = Paths::new();
+    let mut offsets = Vec::new();
+    for &input in inputs {
+        let offset = paths[input].keys().filter_map(|window| united.get(window).copied()).max().unwrap_or(0);
+        united.extend(paths[input].iter().map(|(&window, count)| (window, offset.wrapping_add(*count))));
+        offsets.push(offset);
+    }
+    (united, offsets)
+}

@@ -1,0 +1,266 @@
+//! All threads' stages, and the steps in which they move through time together.
+
+use datafusion::common::DataFusionError;
+use rayon::prelude::*;
+use weir_state::{Files, KeyGroups, SavedState, Share, Snapshot, State};
+
+use super::flow::{Cargo, Exchanged, Flow, Produced};
+use super::graph::Graph;
+use super::lateness::{Lateness, Marks};
+use super::shard::{Shard, Work};
+use crate::error::Error;
+use crate::ingest::Verdicts;
+use crate::operators::{Delta, Step};
+use crate::rows::{Rows, isolate};
+
+/// State may fill one part in this many of the memory limit. The rest is for the work on it.
+const STATE_SHARE: usize = 2;
+/// With less than this to work on, waking other threads costs more than they save.
+const SMALL_BYTES: usize = 128 << 10;
+
+pub(crate) struct Dataflow {
+    pub graph: Graph,
+    shards: Vec<Shard>,
+    /// Of all key groups, with one thread's memory.
+    share: Share,
+    /// By stage.
+    pub marks: Vec<Marks>,
+    /// The watermark as of the last step. All that was due by then has been given.
+    pub settled_ns: i64,
+    pub steps: u64,
+}
+
+/// What a batch of records comes to before any exchange.
+#[derive(Default)]
+pub(crate) struct Routed {
+    pub produced: Produced,
+    pub verdicts: Verdicts,
+}
+
+/// Runs records up to their exchanges, on any thread.
+pub(crate) struct Router<'a> {
+    pub graph: &'a Graph,
+    share: &'a Share,
+    lateness: Vec<Lateness>,
+}
+
+impl Router<'_> {
+    /// A record that fails in any branch is rejected from all of them.
+    pub fn route(&self, source: usize, rows: &Rows) -> Routed {
+        let (parts, failures) = isolate(rows.len(), |part| {
+            let no_state = State::new(self.share.clone());
+            let cargo = Cargo::Records(&self.lateness);
+            let mut flow = Flow { graph: self.graph, cargo, no_state, produced: Produced::default() };
+            let delta = Delta { rows: Some(rows.slice(part)), ..Delta::default() };
+            match flow.carry(self.graph.sources[source], delta) {
+                Ok(()) => Ok(flow.produced),
+                Err(Error::Query(error)) => Err(error),
+                Err(other) => Err(DataFusionError::External(other.into())),
+            }
+        });
+        let mut produced = Produced::default();
+        parts.into_iter().for_each(|part| produced.append(part));
+        let mut late = std::mem::take(&mut produced.late);
+        late.sort_unstable();
+        late.dedup_by_key(|(record, _)| *record);
+        let rejected =
+            failures.into_iter().map(|(row, reason)| (rows.tags.origin(row) as usize, reason)).collect();
+        Routed { produced, verdicts: Verdicts { rejected, late } }
+    }
+}
+
+impl Dataflow {
+    pub fn new(graph: Graph, files: Files, memory_limit_bytes: usize) -> Self {
+        let share = Share {
+            groups: KeyGroups::ALL,
+            memory_bytes: memory_limit_bytes / STATE_SHARE / graph.threads,
+            files,
+        };
+        let own_groups = KeyGroups::ALL.split(graph.threads).into_iter();
+        let shards = own_groups.map(|groups| Shard::new(&graph, Share { groups, ..share.clone() })).collect();
+        Self {
+            marks: vec![Marks::default(); graph.stages.len()],
+            graph,
+            shards,
+            share,
+            settled_ns: 0,
+            steps: 0,
+        }
+    }
+
+    pub fn router(&self) -> Router<'_> {
+        let late_before = self.graph.highest_downstream(|stage| self.marks[stage].final_ns);
+        let lateness = self.marks.iter().zip(late_before).map(|(marks, late_before_ns)| Lateness {
+            settled_ns: self.settled_ns,
+            final_ns: marks.final_ns,
+            late_before_ns,
+        });
+        Router { graph: &self.graph, share: &self.share, lateness: lateness.collect() }
+    }
+
+    /// Takes rows of records to their stages. Returns how many belong to closed windows.
+    pub fn deliver(&mut self, exchanged: Vec<Exchanged>) -> Result<usize, Error> {
+        let revising = self.post(exchanged);
+        self.take_in(Shard::is_full).map(|()| revising)
+    }
+
+    /// Takes prepared rows to one input of a stage.
+    pub fn deliver_to(&mut self, stage: usize, input: usize, rows: Rows) -> Result<(), Error> {
+        let mut exchanged = Vec::new();
+        self.graph.exchange(
+            stage,
+            Delta { input, rows: Some(rows), withdrawals: Vec::new() },
+            &mut exchanged,
+        )?;
+        self.deliver(exchanged).map(drop)
+    }
+
+    fn post(&mut self, exchanged: Vec<Exchanged>) -> usize {
+        let mut revising = 0;
+        for Exchanged { stage, shard, delta } in exchanged {
+            revising += self.shards[shard].inboxes[stage].push(delta, self.marks[stage].closed_ns);
+        }
+        revising
+    }
+
+    /// Applies the rows that wait for each stage that is `chosen` on any thread. All threads do so
+    /// together, so that none waits for another.
+    fn take_in(&mut self, chosen: impl Fn(&Shard, usize) -> bool) -> Result<(), Error> {
+        let stages = (0..self.graph.stages.len())
+            .filter(|&stage| self.shards.iter().any(|shard| chosen(shard, stage)));
+        for stage in Vec::from_iter(stages) {
+            let Marks { closed_ns, final_ns } = self.marks[stage];
+            let step = Step {
+                closed_ns,
+                final_ns,
+                clock_ns: closed_ns,
+                next_final_ns: final_ns,
+                number: self.steps,
+            };
+            self.run(stage, step, Work { takes_in: true, advances: false, is_due: false })?;
+        }
+        Ok(())
+    }
+
+    /// Whether all that is due by the clock is to revise results for rows that wait. Such work can be
+    /// put off, so that one revision serves many rows.
+    pub fn has_only_revisions(&mut self, clock_ns: i64) -> bool {
+        let inboxes = || self.shards.iter().flat_map(|shard| &shard.inboxes);
+        let is_due = |time_ns: Option<i64>| time_ns.is_some_and(|time_ns| time_ns <= clock_ns);
+        inboxes().any(|inbox| is_due(inbox.first_revision_ns))
+            && !inboxes().any(|inbox| is_due(inbox.first_open_ns))
+            && self.reaches(clock_ns).iter().all(Option::is_none)
+    }
+
+    /// Call before the steps towards `clock_ns`.
+    pub fn take_in_due(&mut self, clock_ns: i64) -> Result<(), Error> {
+        self.take_in(|shard, stage| {
+            let inbox = &shard.inboxes[stage];
+            inbox.first_revision_ns.or(inbox.first_open_ns).is_some_and(|first_ns| first_ns <= clock_ns)
+        })
+    }
+
+    /// For each stage that has something due: how far it can go in one step.
+    fn reaches(&mut self, clock_ns: i64) -> Vec<Option<i64>> {
+        let reaches = self.graph.stages.iter().zip(&self.marks).enumerate().map(|(index, (stage, marks))| {
+            let step =
+                Step { closed_ns: marks.closed_ns, final_ns: marks.final_ns, clock_ns, ..Step::default() };
+            let operator = &self.graph.vertices[stage.vertex].operator;
+            self.shards.iter_mut().filter_map(|shard| operator.reach(&mut shard.states[index], step)).min()
+        });
+        reaches.collect()
+    }
+
+    /// Moves every stage towards the clock, as far as gives an output of bounded size.
+    pub fn step(&mut self, clock_ns: i64, watermark_ns: i64) -> Result<Stepped, Error> {
+        let reaches = self.reaches(clock_ns);
+        let until_ns = reaches.iter().flatten().copied().min().unwrap_or(clock_ns);
+        self.settled_ns = self.settled_ns.max(watermark_ns.min(until_ns));
+        let has_worked = reaches.iter().any(Option::is_some);
+        self.steps += u64::from(has_worked);
+        let mut all = Produced::default();
+        // A stage that gets results takes them all in the step that gave them.
+        let mut has_results = vec![false; reaches.len()];
+        for (stage, reach) in reaches.iter().enumerate() {
+            let Marks { closed_ns, final_ns } = self.marks[stage];
+            let next_final_ns = final_ns.max(self.settled_ns - self.graph.stages[stage].grace_ns);
+            let step = Step { closed_ns, final_ns, clock_ns: until_ns, next_final_ns, number: self.steps };
+            let work = Work { takes_in: has_results[stage], advances: true, is_due: reach.is_some() };
+            let mut produced = self.run(stage, step, work)?;
+            self.marks[stage] = Marks { closed_ns: closed_ns.max(until_ns), final_ns: next_final_ns };
+            produced.exchanged.iter().for_each(|exchanged| has_results[exchanged.stage] = true);
+            self.post(std::mem::take(&mut produced.exchanged));
+            all.append(produced);
+        }
+        Ok(Stepped { produced: all, has_worked, has_arrived: until_ns == clock_ns })
+    }
+
+    fn run(&mut self, stage: usize, step: Step, work: Work) -> Result<Produced, Error> {
+        let graph = &self.graph;
+        let shards =
+            if graph.stages[stage].is_sharded { &mut self.shards[..] } else { &mut self.shards[..1] };
+        let bytes = |shard: &Shard| match (work.is_due, work.takes_in) {
+            (true, _) => shard.states[stage].memory_bytes() + shard.states[stage].disk_bytes(),
+            (_, true) => shard.inboxes[stage].bytes,
+            _ => 0,
+        };
+        let is_small = shards.len() == 1 || shards.iter().map(bytes).sum::<usize>() < SMALL_BYTES;
+        let run = |shard: &mut Shard| shard.run(graph, stage, step, work);
+        let parts: Result<Vec<Produced>, Error> = if is_small {
+            shards.iter_mut().map(run).collect()
+        } else {
+            shards.par_iter_mut().map(run).collect()
+        };
+        let mut all = Produced::default();
+        parts?.into_iter().for_each(|part| all.append(part));
+        Ok(all)
+    }
+
+    /// Adds the state of each stage that has any.
+    pub fn save(&mut self, snapshot: &mut Snapshot) -> Result<(), Error> {
+        self.take_in(|shard, stage| !shard.inboxes[stage].is_empty())?;
+        for stage in (0..self.graph.stages.len()).filter(|&stage| self.graph.stages[stage].identity.is_some())
+        {
+            snapshot.add(self.shards.iter().map(|shard| &shard.states[stage]));
+        }
+        Ok(())
+    }
+
+    /// Gives a stage saved state, which other threads may have written.
+    pub fn open(&mut self, stage: usize, saved: &SavedState) -> Result<(), Error> {
+        let count = if self.graph.stages[stage].is_sharded { self.shards.len() } else { 1 };
+        self.shards[..count].par_iter_mut().try_for_each(|shard| {
+            let used_bytes: usize = shard.states.iter().map(State::memory_bytes).sum();
+            let share = shard.states[stage].share().clone();
+            let room_bytes = (share.memory_bytes / 2).saturating_sub(used_bytes);
+            shard.states[stage] = State::open(saved, share, room_bytes)?;
+            Ok(())
+        })
+    }
+
+    /// Saved state of all threads, to be read once.
+    pub fn open_apart(&self, saved: &SavedState) -> Result<State, Error> {
+        Ok(State::open(saved, self.share.clone(), 0)?)
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        let waiting = self.shards.iter().flat_map(|shard| &shard.inboxes).map(|inbox| inbox.bytes);
+        self.states().map(State::memory_bytes).chain(waiting).sum()
+    }
+
+    pub fn disk_bytes(&self) -> usize {
+        self.states().map(State::disk_bytes).sum()
+    }
+
+    fn states(&self) -> impl Iterator<Item = &State> {
+        self.shards.iter().flat_map(|shard| &shard.states)
+    }
+}
+
+pub(crate) struct Stepped {
+    pub produced: Produced,
+    /// Whether anything was due.
+    pub has_worked: bool,
+    /// Whether all that is due has now been given.
+    pub has_arrived: bool,
+}

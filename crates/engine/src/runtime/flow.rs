@@ -1,0 +1,153 @@
+//! Carries rows from one operator through those after it, up to the next exchanges and the sinks.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::array::UInt32Array;
+use weir_state::{KeyGroups, State};
+
+use super::graph::{Edge, Graph, VertexId};
+use super::lateness::Lateness;
+use crate::dead_letter::LostResult;
+use crate::error::Error;
+use crate::operators::{Context, Delta, Step, prepare_results};
+use crate::rows::Rows;
+
+/// What has left the operators that one thread ran.
+#[derive(Default)]
+pub(crate) struct Produced {
+    pub exchanged: Vec<Exchanged>,
+    /// Each with its sink, by index.
+    pub results: Vec<(usize, Rows)>,
+    pub lost: Vec<LostResult>,
+    /// Each record that has missed a window, and the time before which that happens.
+    pub late: Vec<(usize, i64)>,
+}
+
+/// Prepared rows on their way to the thread that holds their state.
+pub(crate) struct Exchanged {
+    pub stage: usize,
+    pub shard: usize,
+    pub delta: Delta,
+}
+
+impl Produced {
+    pub fn append(&mut self, more: Self) {
+        self.exchanged.extend(more.exchanged);
+        self.results.extend(more.results);
+        self.lost.extend(more.lost);
+        self.late.extend(more.late);
+    }
+}
+
+/// What kind of rows flow.
+#[derive(Clone, Copy)]
+pub(super) enum Cargo<'a> {
+    /// One that fails fails the flow. The lateness is by stage.
+    Records(&'a [Lateness]),
+    /// One that fails is lost.
+    Results(Step),
+}
+
+pub(super) struct Flow<'a> {
+    pub graph: &'a Graph,
+    pub cargo: Cargo<'a>,
+    /// For the operators on the way, which keep nothing.
+    pub no_state: State,
+    pub produced: Produced,
+}
+
+impl Flow<'_> {
+    /// `delta` is what the vertex `from` has given.
+    pub fn carry(&mut self, from: VertexId, delta: Delta) -> Result<(), Error> {
+        let mut waiting: BTreeMap<VertexId, Vec<Delta>> = BTreeMap::new();
+        self.hand_on(from, delta, &mut waiting)?;
+        while let Some((id, deltas)) = waiting.pop_first() {
+            let mut given = Vec::new();
+            let mut context = Context {
+                state: &mut self.no_state,
+                step: if let Cargo::Results(step) = self.cargo { step } else { Step::default() },
+                lost: &mut self.produced.lost,
+                emit: &mut |delta| {
+                    given.push(Delta { input: 0, ..delta });
+                    Ok(())
+                },
+            };
+            self.graph.vertices[id].operator.apply(deltas, &mut context)?;
+            let delta = Delta::merged(&mut given, 0)?;
+            self.hand_on(id, delta, &mut waiting)?;
+        }
+        Ok(())
+    }
+
+    fn hand_on(
+        &mut self,
+        from: VertexId,
+        mut delta: Delta,
+        waiting: &mut BTreeMap<VertexId, Vec<Delta>>,
+    ) -> Result<(), Error> {
+        delta.rows.take_if(|rows| rows.is_empty());
+        if delta.is_empty() {
+            return Ok(());
+        }
+        let vertex = &self.graph.vertices[from];
+        if let Some(rows) = &delta.rows {
+            self.produced.results.extend(vertex.sinks.iter().map(|&sink| (sink, rows.clone())));
+        }
+        for &edge in &vertex.consumers {
+            let rows = delta.rows.as_ref().map(|rows| self.prepare(edge, rows)).transpose()?.flatten();
+            let prepared = Delta { input: edge.input, rows, withdrawals: delta.withdrawals.clone() };
+            match self.graph.vertices[edge.to].stage {
+                _ if prepared.is_empty() => {}
+                Some(stage) => self.graph.exchange(stage, prepared, &mut self.produced.exchanged)?,
+                None => waiting.entry(edge.to).or_default().push(prepared),
+            }
+        }
+        Ok(())
+    }
+
+    fn prepare(&mut self, edge: Edge, rows: &Rows) -> Result<Option<Rows>, Error> {
+        let vertex = &self.graph.vertices[edge.to];
+        let operator = vertex.operator.as_ref();
+        if let (Cargo::Results(_), Some(label)) = (self.cargo, vertex.labels.get(edge.input)) {
+            return Ok(prepare_results(operator, edge.input, rows, label, &mut self.produced.lost)?);
+        }
+        let mut prepared = operator.prepare(edge.input, rows)?;
+        if let (Cargo::Records(lateness), Some(stage)) = (self.cargo, vertex.stage) {
+            lateness[stage].judge(rows, &mut prepared, &mut self.produced.late);
+        }
+        Ok(Some(prepared))
+    }
+}
+
+impl Graph {
+    /// Splits prepared rows by the thread that holds their scope. Every thread gets the withdrawals.
+    pub(super) fn exchange(
+        &self,
+        stage: usize,
+        delta: Delta,
+        into: &mut Vec<Exchanged>,
+    ) -> Result<(), Error> {
+        if !self.stages[stage].is_sharded || self.threads == 1 {
+            into.push(Exchanged { stage, shard: 0, delta });
+            return Ok(());
+        }
+        let count = delta.rows.as_ref().map_or(0, Rows::len);
+        let mut by_shard =
+            Vec::from_iter((0..self.threads).map(|_| Vec::with_capacity(count / self.threads + 64)));
+        for (row, &scope) in (0..).zip(delta.rows.iter().flat_map(|rows| rows.tags.scopes.iter().flatten())) {
+            by_shard[KeyGroups::shard_of(scope, self.threads)].push(row);
+        }
+        for (shard, own) in by_shard.into_iter().enumerate() {
+            let rows = match &delta.rows {
+                Some(rows) if own.len() == count => Some(rows.clone()),
+                Some(rows) if !own.is_empty() => Some(rows.take(&UInt32Array::from(own))?),
+                _ => None,
+            };
+            let delta = Delta { input: delta.input, rows, withdrawals: delta.withdrawals.clone() };
+            if !delta.is_empty() {
+                into.push(Exchanged { stage, shard, delta });
+            }
+        }
+        Ok(())
+    }
+}

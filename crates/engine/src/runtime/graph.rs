@@ -1,0 +1,181 @@
+//! The operators of a pipeline, and who hands rows to whom.
+//!
+//! A *stage* is an operator whose inputs are exchanged, and so the only kind with state. Others run
+//! at once, on the thread that made their input.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use weir_plan::{NodeId, Op, Partitioning, Pipeline};
+use weir_state::KeyHasher;
+
+use crate::error::Error;
+use crate::ingest::LookupTable;
+use crate::operators::{Builder, Label, Operator};
+
+/// The first vertices are the plan's nodes. Each comes after those that feed it.
+pub(crate) type VertexId = usize;
+
+pub(crate) struct Graph {
+    pub(super) vertices: Vec<Vertex>,
+    /// In the order of their vertices.
+    pub stages: Vec<Stage>,
+    /// The vertex of each source.
+    pub(super) sources: Vec<VertexId>,
+    pub(super) threads: usize,
+    lookups: Vec<Arc<LookupTable>>,
+}
+
+pub(super) struct Vertex {
+    pub operator: Box<dyn Operator>,
+    /// For each input that can fail.
+    pub labels: Vec<Label>,
+    pub consumers: Vec<Edge>,
+    /// The sinks, by index, that get its rows.
+    pub sinks: Vec<usize>,
+    pub stage: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Edge {
+    pub to: VertexId,
+    pub input: usize,
+}
+
+pub(crate) struct Stage {
+    pub(super) vertex: VertexId,
+    pub kind: StageKind,
+    /// Names its state. None if it has none.
+    pub identity: Option<String>,
+    /// The view or sink that it belongs to.
+    pub view: String,
+    pub(super) grace_ns: i64,
+    /// Whether its rows go to the thread that holds their scope, rather than all to the first.
+    pub(super) is_sharded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum StageKind {
+    Node(NodeId),
+    Sink,
+}
+
+impl Graph {
+    /// Without `has_grace`, no row is ever late enough to need one.
+    pub fn new(
+        pipeline: &Pipeline,
+        lookups: Vec<Arc<LookupTable>>,
+        hasher: KeyHasher,
+        threads: usize,
+        has_grace: bool,
+    ) -> Result<Self> {
+        let builder = Builder::new(pipeline, &lookups, hasher, threads);
+        let sources = pipeline.sources.iter().map(|source| source.node).collect();
+        let mut graph =
+            Self { vertices: Vec::new(), stages: Vec::new(), sources, threads, lookups: lookups.clone() };
+        graph.add_nodes(pipeline, &builder)?;
+        graph.add_sinks(pipeline, &builder);
+        if !has_grace {
+            graph.stages.iter_mut().for_each(|stage| stage.grace_ns = 0);
+        }
+        Ok(graph)
+    }
+
+    /// Must be called before rows that may have used a lookup table, or their failures, go anywhere.
+    pub fn check_lookups(&self) -> Result<(), Error> {
+        self.lookups.iter().try_for_each(|table| table.check())
+    }
+
+    fn add_nodes(&mut self, pipeline: &Pipeline, builder: &Builder) -> Result<()> {
+        // By node: what feeds it, if an operator before it computes it.
+        let mut absorbed: Vec<Option<Vec<VertexId>>> = vec![None; pipeline.nodes.len()];
+        for (id, node) in pipeline.nodes.iter().enumerate() {
+            if let Some(inputs) = absorbed[id].take() {
+                self.add(Builder::pass(), &inputs);
+                continue;
+            }
+            self.add(builder.node(id)?, &node.inputs);
+            self.vertices[id].labels = builder.labels(id);
+            if let Op::Window(window) = &node.op
+                && let Some((&last, others)) = window.keeping.running.split_last()
+            {
+                others.iter().for_each(|&other| absorbed[other] = Some(Vec::new()));
+                absorbed[last] = Some(vec![id]);
+            }
+            let properties = &node.properties;
+            if properties.needs_exchange {
+                self.add_stage(Stage {
+                    vertex: id,
+                    kind: StageKind::Node(id),
+                    identity: Some(properties.state_identity.clone()),
+                    view: node.view.clone(),
+                    grace_ns: properties.grace_ns.unwrap_or(0),
+                    is_sharded: properties.partitioning != Partitioning::Single,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn add_sinks(&mut self, pipeline: &Pipeline, builder: &Builder) {
+        // Sinks that share their inputs share the sorting.
+        let mut ordered: Vec<(Vec<NodeId>, VertexId)> = Vec::new();
+        for (index, sink) in pipeline.sinks.iter().enumerate() {
+            let (windowed, plain): (Vec<NodeId>, Vec<NodeId>) =
+                sink.inputs.iter().partition(|&&input| pipeline.nodes[input].properties.timing.is_windowed());
+            plain.iter().for_each(|&input| self.vertices[input].sinks.push(index));
+            if windowed.is_empty() {
+                continue;
+            }
+            let stage = |vertex, identity| Stage {
+                vertex,
+                kind: StageKind::Sink,
+                identity,
+                view: sink.table.name.clone(),
+                grace_ns: sink.grace_ns,
+                is_sharded: false,
+            };
+            let known = ordered.iter().find(|(inputs, _)| *inputs == windowed).map(|(_, order)| *order);
+            let order = known.unwrap_or_else(|| {
+                let union = self.add(builder.union(&windowed, windowed[0]), &windowed);
+                let order = self.add(Builder::order(), &[union]);
+                self.add_stage(stage(order, None));
+                ordered.push((windowed, order));
+                order
+            });
+            let last = self.add(Builder::sink(sink), &[order]);
+            self.add_stage(stage(last, Some(sink.identity.clone())));
+            self.vertices[last].sinks.push(index);
+        }
+    }
+
+    fn add(&mut self, operator: Box<dyn Operator>, inputs: &[VertexId]) -> VertexId {
+        let id = self.vertices.len();
+        for (input, &from) in inputs.iter().enumerate() {
+            self.vertices[from].consumers.push(Edge { to: id, input });
+        }
+        self.vertices.push(Vertex {
+            operator,
+            labels: Vec::new(),
+            consumers: Vec::new(),
+            sinks: Vec::new(),
+            stage: None,
+        });
+        id
+    }
+
+    fn add_stage(&mut self, stage: Stage) {
+        self.vertices[stage.vertex].stage = Some(self.stages.len());
+        self.stages.push(stage);
+    }
+
+    /// For each stage: the highest of `values` among itself and the stages with state that it feeds.
+    pub(super) fn highest_downstream(&self, values: impl Fn(usize) -> i64) -> Vec<i64> {
+        let mut highest = vec![0; self.vertices.len()];
+        for (id, vertex) in self.vertices.iter().enumerate().rev() {
+            let own = vertex.stage.filter(|&stage| self.stages[stage].identity.is_some()).map(&values);
+            highest[id] = vertex.consumers.iter().map(|edge| highest[edge.to]).chain(own).max().unwrap_or(0);
+        }
+        self.stages.iter().map(|stage| highest[stage.vertex]).collect()
+    }
+}

@@ -1,0 +1,111 @@
+//! What the clock knows of one partition.
+
+use std::collections::VecDeque;
+
+use super::frontier::Frontier;
+
+/// A partition is paused once it has given this many rows beyond the slowest one.
+const MAX_ROWS_AHEAD: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Rules {
+    pub delay_ns: i64,
+    /// None if the source's partitions never count as idle.
+    pub idle_ns: Option<i64>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Partition {
+    rules: Rules,
+    pub frontier: Frontier,
+    /// Wall time, like the next.
+    heard_at_ns: i64,
+    /// Since when its rows have kept up with wall time.
+    present_since_ns: Option<i64>,
+    /// As of the last probe, like the next two.
+    pub is_idle: bool,
+    /// Its rows flow, but are dated well before those of a partition at the present.
+    pub is_lagging: bool,
+    pub(super) keeps_up: bool,
+    /// The watermark and size of each batch that is ahead of the slowest partition.
+    ahead: VecDeque<(i64, usize)>,
+}
+
+impl Partition {
+    pub(super) fn new(rules: Rules, wall_ns: i64) -> Self {
+        Self {
+            rules,
+            frontier: Frontier::default(),
+            heard_at_ns: wall_ns,
+            present_since_ns: None,
+            is_idle: false,
+            is_lagging: false,
+            keeps_up: false,
+            ahead: VecDeque::new(),
+        }
+    }
+
+    pub fn watermark_ns(&self) -> i64 {
+        (self.frontier.newest_ns - self.rules.delay_ns).max(0)
+    }
+
+    /// The watermark if its last row were believed.
+    pub(super) fn hoped_watermark_ns(&self) -> i64 {
+        self.watermark_ns().max(self.frontier.unconfirmed_ns - self.rules.delay_ns)
+    }
+
+    pub fn holds_clock(&self) -> bool {
+        !self.is_idle && !self.is_lagging
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.ahead.iter().map(|(_, rows)| rows).sum::<usize>() > MAX_ROWS_AHEAD
+    }
+
+    pub(super) fn observe(&mut self, times_ns: &[i64], clock_ns: i64, wall_ns: i64) {
+        // Event time is expected to have passed for as long as the partition was silent.
+        let expected_ns = match self.frontier.newest_ns {
+            0 => clock_ns,
+            newest_ns => clock_ns.max(newest_ns + (wall_ns - self.heard_at_ns)),
+        };
+        self.frontier.observe(times_ns.iter().copied(), expected_ns, self.rules.delay_ns);
+        if self.is_silent(wall_ns) {
+            self.present_since_ns = None;
+        }
+        self.present_since_ns = self.is_present(wall_ns).then(|| self.present_since_ns.unwrap_or(wall_ns));
+        self.heard_at_ns = wall_ns;
+        self.is_idle = false;
+        self.ahead.push_back((self.watermark_ns(), times_ns.len()));
+    }
+
+    /// Starts to count silence anew.
+    pub(super) fn wake(&mut self, wall_ns: i64) {
+        self.heard_at_ns = wall_ns;
+        self.present_since_ns = None;
+        self.is_idle = false;
+        self.is_lagging = false;
+    }
+
+    pub(super) fn release_up_to(&mut self, slowest_ns: i64) {
+        while self.ahead.pop_front_if(|(watermark_ns, _)| *watermark_ns <= slowest_ns).is_some() {}
+    }
+
+    pub(super) fn is_silent(&self, wall_ns: i64) -> bool {
+        self.rules.idle_ns.is_some_and(|idle_ns| wall_ns - self.heard_at_ns >= idle_ns)
+    }
+
+    /// Whether it has been flowing at the present time for the idle time.
+    pub(super) fn leads(&self, wall_ns: i64) -> bool {
+        let times = self.rules.idle_ns.zip(self.present_since_ns);
+        times.is_some_and(|(idle_ns, since_ns)| wall_ns - since_ns >= idle_ns) && !self.is_silent(wall_ns)
+    }
+
+    /// Whether its rows are further behind `newest_ns` than a healthy feed's are.
+    pub(super) fn trails(&self, newest_ns: i64) -> bool {
+        self.rules.idle_ns.is_some_and(|idle_ns| newest_ns - self.frontier.newest_ns > idle_ns)
+    }
+
+    fn is_present(&self, wall_ns: i64) -> bool {
+        !self.trails(wall_ns - self.rules.delay_ns)
+    }
+}

@@ -1,0 +1,95 @@
+//! How a job is set up and connected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use weir_state::Disk;
+
+use crate::sink::{Committer, Sink, Validator};
+use crate::source::{Decoder, Lookup, Source};
+use crate::stats::Monitor;
+use crate::wall::Wall;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub name: String,
+    pub threads: usize,
+    pub arrival: Arrival,
+    pub recovery: Recovery,
+    /// For state and the work on it. State that does not fit goes to disk.
+    pub memory_limit_bytes: usize,
+    /// Seeds the hashes of keys, unless the state has a seed already. No producer should know it.
+    pub key_seed: u64,
+    pub checkpoint_interval: Duration,
+    /// Off, the job waits for each checkpoint, which makes a simulation repeatable.
+    pub checkpoint_in_background: bool,
+}
+
+/// How rows arrive, which decides how the clock moves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// Topics without end.
+    Live,
+    /// Topics up to their present ends, after which every window closes.
+    UntilCaughtUp,
+    /// Files whose rows count in any order. No window closes before they end.
+    Complete,
+    /// Files under the live rules, as if each row came alone.
+    RowByRow,
+}
+
+/// What to do with saved state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Recovery {
+    /// Carry on from it, or stop if it does not fit.
+    Resume,
+    /// Carry on from it, and fill the windows it does not fit by reading their rows again.
+    Rebuild,
+    /// Discard it.
+    StartOver,
+}
+
+pub struct Wiring {
+    /// One for each of the pipeline's sources.
+    pub inputs: Vec<Input>,
+    /// One for each of the pipeline's lookup tables.
+    pub lookups: Vec<LookupInput>,
+    /// One for each of the pipeline's sinks.
+    pub outputs: Vec<Output>,
+    pub dead_letters: Output,
+    /// In the order in which they deliver.
+    pub committers: Vec<Box<dyn Committer>>,
+    /// None to run without checkpoints, in which case every output needs a sink.
+    pub disk: Option<Box<dyn Disk>>,
+    pub wall: Arc<dyn Wall>,
+    pub monitor: Arc<Monitor>,
+}
+
+pub struct Input {
+    pub source: Box<dyn Source>,
+    pub decoder: Box<dyn Decoder>,
+    /// How long a partition that is read to its end must be silent to stop holding the clock.
+    pub idle_after: Option<Duration>,
+}
+
+pub struct LookupInput {
+    pub lookup: Box<dyn Lookup>,
+    pub decoder: Box<dyn Decoder>,
+}
+
+#[derive(Default)]
+pub struct Output {
+    pub validator: Option<Box<dyn Validator>>,
+    /// None if the rows go into the next checkpoint, for a committer to deliver.
+    pub sink: Option<Box<dyn Sink>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// The input ended and every window closed.
+    Finished,
+    /// An earlier run had finished this state.
+    AlreadyFinished,
+    /// Stopped on request. The next run carries on.
+    Stopped,
+}

@@ -1,0 +1,253 @@
+//! Names each piece of state by a hash of the structure that fills it.
+//!
+//! The names of tables, views and computed columns are no part of it, nor is a condition after a
+//! window. Checkpoints store these hashes, so how they are made is part of their format.
+
+use std::fmt::Display;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::{Expr, SortExpr};
+use sha2::{Digest, Sha256};
+
+use crate::catalog::Functions;
+use crate::dataflow::{Grouping, Node, Op, Pipeline, Sink, Window};
+use crate::expr::position;
+use crate::table::{ColumnKind, Table};
+use crate::types::type_name;
+
+/// The options that say which data a table stands for.
+const TARGET_OPTIONS: [&str; 5] = ["topic", "path", "table", "target.key", "target.key_prefix"];
+
+/// What a node gives.
+#[derive(Clone)]
+struct Stream {
+    /// Which rows. After a window: which results, whatever their values.
+    rows: String,
+    columns: Vec<String>,
+    /// After a window: by what its results are taken back.
+    scopes: String,
+}
+
+pub(crate) fn assign_identities(pipeline: &mut Pipeline, functions: &Functions) {
+    let hasher = Hasher { functions };
+    let mut streams: Vec<Stream> = Vec::new();
+    for id in 0..pipeline.nodes.len() {
+        let node = &pipeline.nodes[id];
+        let inputs = Vec::from_iter(node.inputs.iter().map(|&input| &streams[input]));
+        let stream = hasher.stream(pipeline, node, &inputs);
+        let state = match node.op {
+            Op::Window(_) => stream.rows.clone(),
+            _ => kept_rows(pipeline, node, &inputs),
+        };
+        let node = &mut pipeline.nodes[id];
+        if let Op::Window(window) = &mut node.op {
+            window.aggregate_identities = stream.columns[1 + window.grouping.keys.len()..].to_vec();
+        }
+        node.properties.results_identity = stream.rows.clone();
+        node.properties.state_identity = state;
+        streams.push(stream);
+    }
+    for sink in &mut pipeline.sinks {
+        sink.identity = sink_identity(sink, &streams);
+    }
+}
+
+/// For an operator that keeps the rows of its inputs.
+fn kept_rows(pipeline: &Pipeline, node: &Node, inputs: &[&Stream]) -> String {
+    let mut parts = vec!["kept".to_owned()];
+    for (&input, stream) in node.inputs.iter().zip(inputs) {
+        parts.extend([stream.rows.clone(), stream.scopes.clone()]);
+        for (column, field) in stream.columns.iter().zip(pipeline.nodes[input].schema.fields()) {
+            parts.push(if field.data_type().is_null() { String::new() } else { column.clone() });
+        }
+    }
+    digest(parts)
+}
+
+/// Only a keyed sink remembers whole rows.
+fn sink_identity(sink: &Sink, streams: &[Stream]) -> String {
+    let table = &sink.table;
+    let mut parts = vec!["sink".to_owned(), target(table)];
+    if !table.primary_key.is_empty() {
+        parts.push(format!("{:?}", table.primary_key));
+        parts.extend(table.columns.iter().map(|column| type_name(&column.data_type)));
+        parts.extend(sink.inputs.iter().map(|&input| streams[input].scopes.clone()));
+    }
+    digest(parts)
+}
+
+fn target(table: &Table) -> String {
+    let named = TARGET_OPTIONS.iter().find_map(|option| table.options.peek(option));
+    digest([table.options.peek("connector").unwrap_or_default(), named.unwrap_or(&table.name)])
+}
+
+struct Hasher<'a> {
+    functions: &'a Functions,
+}
+
+impl Hasher<'_> {
+    fn stream(&self, pipeline: &Pipeline, node: &Node, inputs: &[&Stream]) -> Stream {
+        let mut stream = match node.op {
+            Op::Source(index) => return self.source(&pipeline.sources[index].table),
+            _ => inputs[0].clone(),
+        };
+        let of = |expr: &Expr| self.expr(expr, &inputs[0].columns);
+        let of_each = |part: &dyn Fn(&Stream) -> &str| digest(inputs.iter().map(|input| part(input)));
+        let is_windowed = node.properties.timing.is_windowed();
+        match &node.op {
+            Op::Source(_) => {}
+            Op::Project(exprs) => stream.columns = exprs.iter().map(of).collect(),
+            Op::Filter(_) if is_windowed => {}
+            Op::Filter(predicate) => stream.rows = digest(["where", &stream.rows, &of(predicate)]),
+            Op::Union => {
+                stream.rows = of_each(&|input| &input.rows);
+                stream.scopes = of_each(&|input| &input.scopes);
+                stream.columns =
+                    (0..node.names.len()).map(|column| of_each(&|input| &input.columns[column])).collect();
+            }
+            Op::Unnest(column) => {
+                stream.rows = digest(["unnest", &stream.rows, &stream.columns[*column]]);
+                stream.columns[*column] = stream.rows.clone();
+            }
+            Op::Lookup(lookup) => {
+                let table = self.source(&pipeline.lookups[lookup.table]);
+                let found = digest([&table.rows, &of(&lookup.key)]);
+                stream.rows = digest(["lookup", &stream.rows, &found, &lookup.keeps_unmatched.to_string()]);
+                stream.columns.extend(table.columns.iter().map(|column| digest([&found, column])));
+            }
+            Op::Join(_) => {
+                stream.rows = digest(["join", &inputs[0].rows, &inputs[1].rows]);
+                stream.columns.extend_from_slice(&inputs[1].columns);
+            }
+            Op::Window(window) => stream = self.window(window, inputs[0]),
+            Op::Regroup(grouping) => stream = self.grouped(grouping, "regroup", inputs[0]),
+            Op::Over(function) => stream.columns.push(of(function)),
+        }
+        if node.properties.needs_exchange && !matches!(node.op, Op::Window(_)) {
+            stream.scopes = stream.rows.clone();
+        }
+        stream
+    }
+
+    fn source(&self, table: &Table) -> Stream {
+        let stored = table.stored_columns().map(|column| match &column.kind {
+            ColumnKind::Metadata(key) => digest(["metadata", key, &type_name(&column.data_type)]),
+            _ => digest(["field", &column.name, &type_name(&column.data_type)]),
+        });
+        let mut readable = Vec::from_iter(stored);
+        let mut columns = Vec::new();
+        for (column, expr) in table.columns.iter().zip(table.column_exprs()) {
+            let described = self.expr(&expr, &readable);
+            if matches!(column.kind, ColumnKind::Generated(_)) {
+                readable.push(described.clone());
+            }
+            columns.push(described);
+        }
+        let time = table.event_time.map_or("", |time| &columns[time.column]);
+        Stream { rows: digest([&target(table), time]), columns, scopes: String::new() }
+    }
+
+    fn window(&self, window: &Window, input: &Stream) -> Stream {
+        let shape = [window.hop.slide_ns, window.hop.width_ns, window.session_gap_ns.unwrap_or(0)];
+        let mut stream = self.grouped(&window.grouping, &digest(shape), input);
+        let anchor = window.keeping.anchor_keys.iter().map(|key| &stream.columns[1 + key]);
+        stream.scopes = digest([&stream.rows].into_iter().chain(anchor));
+        stream
+    }
+
+    fn grouped(&self, grouping: &Grouping, shape: &str, input: &Stream) -> Stream {
+        let keys = Vec::from_iter(grouping.keys.iter().map(|key| self.expr(key, &input.columns)));
+        let aggregates = grouping.aggregates.iter().map(|call| self.aggregate(call, &input.columns));
+        Stream {
+            rows: digest(["group", &input.rows, shape, &digest(&keys)]),
+            columns: ["window".to_owned()].into_iter().chain(keys).chain(aggregates).collect(),
+            scopes: input.scopes.clone(),
+        }
+    }
+
+    /// A UDF is given its values, and its constant arguments, only when a result is due. So neither
+    /// those nor its source fill state.
+    fn aggregate(&self, call: &AggregateFunction, columns: &[String]) -> String {
+        let params = &call.params;
+        let is_late_bound = self.functions.aggregates.contains(&call.func) && !params.distinct;
+        let arguments = params.args.iter().map(|argument| match argument {
+            Expr::Literal(..) if is_late_bound => "constant".to_owned(),
+            _ => self.expr(argument, columns),
+        });
+        digest([
+            call.func.name(),
+            &format!("{} {}", params.distinct, params.null_treatment.map_or(0, |nulls| 1 + nulls as u8)),
+            &digest(arguments),
+            &digest(params.filter.iter().map(|filter| self.expr(filter, columns))),
+            &self.order(&params.order_by, columns),
+        ])
+    }
+
+    fn order(&self, order: &[SortExpr], columns: &[String]) -> String {
+        digest(
+            order
+                .iter()
+                .map(|sort| format!("{} {} {}", self.expr(&sort.expr, columns), sort.asc, sort.nulls_first)),
+        )
+    }
+
+    fn expr(&self, expr: &Expr, columns: &[String]) -> String {
+        if let Some(column) = position(expr).and_then(|position| columns.get(position)) {
+            return column.clone();
+        }
+        let mut parts = vec![self.operation(expr)];
+        // Visiting children cannot fail.
+        let _ = expr.apply_children(|child| {
+            parts.push(self.expr(child, columns));
+            Ok(TreeNodeRecursion::Continue)
+        });
+        digest(parts)
+    }
+
+    /// All there is to a node of an expression, apart from its children.
+    fn operation(&self, expr: &Expr) -> String {
+        match expr {
+            Expr::Literal(value, _) if value.is_null() => format!("null {}", type_name(&value.data_type())),
+            Expr::Literal(value, _) => format!("value {} {value}", type_name(&value.data_type())),
+            Expr::BinaryExpr(binary) => format!("operator {}", binary.op),
+            Expr::Cast(cast) => format!("cast {}", type_name(cast.field.data_type())),
+            Expr::TryCast(cast) => format!("try cast {}", type_name(cast.field.data_type())),
+            Expr::Like(like) | Expr::SimilarTo(like) => {
+                format!(
+                    "{} {} {} {:?}",
+                    expr.variant_name(),
+                    like.negated,
+                    like.case_insensitive,
+                    like.escape_char
+                )
+            }
+            Expr::Between(between) => format!("between {}", between.negated),
+            Expr::InList(list) => format!("in {}", list.negated),
+            Expr::Case(case) => format!("case {} {}", case.expr.is_some(), case.else_expr.is_some()),
+            Expr::ScalarFunction(call) => {
+                let source = self.functions.own_sources.get(call.name());
+                format!("call {} {}", call.name(), source.map_or("", String::as_str))
+            }
+            Expr::WindowFunction(call) => {
+                let directions =
+                    Vec::from_iter(call.params.order_by.iter().map(|sort| (sort.asc, sort.nulls_first)));
+                format!("over {} {} {directions:?}", call.fun.name(), call.params.window_frame)
+            }
+            _ => expr.variant_name().to_owned(),
+        }
+    }
+}
+
+fn digest(parts: impl IntoIterator<Item = impl Display>) -> String {
+    let mut hash = Sha256::new();
+    for part in parts {
+        let part = part.to_string();
+        hash.update((part.len() as u64).to_le_bytes());
+        hash.update(part);
+    }
+    format!(
+        "{:032x}",
+        hash.finalize()[..16].iter().fold(0_u128, |number, &byte| number << 8 | u128::from(byte))
+    )
+}

@@ -1,0 +1,11 @@
+//! Works out the properties of a lowered plan that depend on more than one node.
+
+mod anchors;
+mod grace;
+mod identity;
+mod partitioning;
+
+pub(crate) use anchors::choose_anchors;
+pub(crate) use grace::assign_graces;
+pub(crate) use identity::assign_identities;
+pub(crate) use partitioning::assign_partitioning;

@@ -1,0 +1,8 @@
+//! Checkpoints: data files that never change, and one manifest that is replaced atomically.
+
+mod folder;
+mod manifest;
+mod stamp;
+
+pub use folder::{Checkpoints, SinkBatch, Snapshot};
+pub use stamp::Stamp;

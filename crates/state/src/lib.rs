@@ -1,0 +1,27 @@
+//! What operators remember: keyed tables and timelines, in memory and on disk, and their checkpoints.
+//!
+//! All of it is kept in *segments* that never change. So a checkpoint writes only the segments that
+//! are new, and one that has been written leaves memory by being dropped.
+
+mod checkpoint;
+mod codec;
+mod disk;
+mod entries;
+mod error;
+mod key;
+mod segment;
+mod share;
+mod state;
+mod table;
+mod timeline;
+
+pub use checkpoint::{Checkpoints, SinkBatch, Snapshot, Stamp};
+pub use codec::{RowDecoder, RowEncoder};
+pub use disk::{Directory, Disk, Files, Scratch};
+pub use entries::{Entries, bytes_of, take_columns};
+pub use error::Error;
+pub use key::{Key, KeyGroups, KeyHasher, mix};
+pub use share::Share;
+pub use state::{Cache, SavedState, State, fit_in_memory};
+pub use table::{Found, Request, Table, Update};
+pub use timeline::{Size, Timeline};
