@@ -70,6 +70,8 @@ pub struct Properties {
     pub grace_ns: Option<i64>,
     /// Stays the same through edits that change only the values of its results, or which are kept.
     pub results_identity: String,
+    /// The constant texts, such as a rule's name, that its results have been given since the last union.
+    pub results_label: String,
     /// Equal for two nodes only if one can carry on from the other's state.
     pub state_identity: String,
 }
@@ -83,6 +85,7 @@ impl Properties {
             needs_exchange: false,
             grace_ns: None,
             results_identity: String::new(),
+            results_label: String::new(),
             state_identity: String::new(),
         }
     }

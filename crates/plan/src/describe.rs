@@ -65,7 +65,7 @@ pub fn describe_sink(pipeline: &Pipeline, sink: &Sink) -> Option<String> {
     }
     let key = list(sink.table.primary_key.iter().map(|&column| sink.table.columns[column].name.clone()));
     Some(match (sink.grace_ns, key.is_empty()) {
-        (0, _) => "late rows change nothing".to_owned(),
+        (0, _) => "rows behind the watermark change no closed window".to_owned(),
         (grace_ns, true) => format!("rows up to {} late add results, and change none", length(grace_ns)),
         (grace_ns, false) => format!("rows up to {} late revise it, by {key}", length(grace_ns)),
     })

@@ -5,6 +5,7 @@ mod aggregate;
 mod compile;
 mod function;
 mod register;
+mod repeats;
 mod scalar;
 
 pub use compile::{CompileError, UdfFile};

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDFImpl, Signature};
 
 use crate::function::Function;
+use crate::repeats::{Distinct, distinct};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Scalar {
@@ -31,6 +33,11 @@ impl ScalarUDFImpl for Scalar {
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let columns: Vec<ArrayRef> =
             call.args.into_iter().map(|argument| argument.into_array(1)).collect::<Result<_>>()?;
-        self.function.call(columns, call.number_rows).map(ColumnarValue::Array)
+        Ok(ColumnarValue::Array(match distinct(&columns, call.number_rows) {
+            Some(Distinct { arguments, count, places }) => {
+                take(&self.function.call(arguments, count)?, &places, None)?
+            }
+            None => self.function.call(columns, call.number_rows)?,
+        }))
     }
 }

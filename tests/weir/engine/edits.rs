@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::logical_expr::{Volatility, create_udf};
 use serde_json::json;
-use weir_engine::Recovery;
+use weir_engine::{Arrival, Recovery};
 
 use super::world::{T0, World};
 use crate::support::assert_mentions;
@@ -142,4 +142,96 @@ fn an_alert_is_not_raised_again_after_its_threshold_or_its_neighbours_change() {
     world.run_until(&alerts(&[("b", 10)]), T0 + 6 * MINUTE).unwrap();
     assert_eq!(world.stats().revising_rows, 1);
     assert_eq!(world.rows("results"), [json!({"rule": "b", "total": 10})]);
+}
+
+#[test]
+fn after_an_edit_a_late_row_still_revises_whole_windows() {
+    for window in ["tumble(INTERVAL '1 minute')", "hop(INTERVAL '1 minute', INTERVAL '20 minutes')"] {
+        for (aggregates, recovery) in
+            [("min(n), sum(n) AS total", Recovery::Resume), ("sum(n + 0 * g) AS total", Recovery::Rebuild)]
+        {
+            let sql = |aggregates: &str| {
+                format!(
+                    "CREATE TABLE keyed (e TIMESTAMP PRIMARY KEY, total BIGINT) WITH (connector = 'simulated');
+                     INSERT INTO keyed SELECT window.end, total FROM (
+                       SELECT {window} AS window, {aggregates} FROM events WHERE n > 0 GROUP BY 1)"
+                )
+            };
+            let world = World::new(1, 1);
+            for (at, minute, n) in [(0, 0, 10), (3, 3, 0), (3, 3, 0), (5, 0, 1)] {
+                world.produce(0, T0 + at * MINUTE, json!({"ts": T0 + minute * MINUTE, "n": n, "g": 1}));
+            }
+            world.run_until(&sql("sum(n) AS total, min(n)"), T0 + 5 * MINUTE - 1000).unwrap();
+            world.state().until_ms = T0 + 5 * MINUTE + 2000;
+            world
+                .run(&sql(aggregates), |config| (config.arrival, config.recovery) = (Arrival::Live, recovery))
+                .unwrap();
+            assert_eq!(world.table("keyed", &["e"])[0]["total"], 11, "{window}, {aggregates}");
+        }
+    }
+}
+
+#[test]
+fn a_rebuilt_session_has_its_beginning_however_small_the_steps() {
+    let world = World::new(1, 1);
+    for row in 0..300 {
+        world.produce(0, T0, json!({"ts": T0 - 50 * MINUTE + row * 10_000, "k": "a", "n": 1}));
+    }
+    world.produce(0, T0 + 9000, json!({"ts": T0, "k": "a", "n": 1}));
+    let sql = rule("visits", "session(INTERVAL '1 minute')", "sum(n) AS total");
+    world.run_until(&sql, T0 + 4000).unwrap();
+    world.state().now_ms = T0 + 10_000;
+    world.state().until_ms = i64::MAX;
+    let edited = sql.replace("FROM events", "FROM events WHERE n > 0");
+    world
+        .run(&edited, |config| (config.recovery, config.memory_limit_bytes) = (Recovery::Rebuild, 4096))
+        .unwrap();
+    assert_eq!(world.rows("visits_out"), [json!({"k": "a", "total": 301})]);
+}
+
+#[test]
+fn an_edit_during_a_silence_does_not_make_the_backlog_late() {
+    let world = World::new(1, 1);
+    (0..2).for_each(|_| world.produce(0, T0, json!({"ts": T0, "k": "a", "n": 1})));
+    (5..7).for_each(|minute| {
+        world.produce(0, T0 + 30 * MINUTE, json!({"ts": T0 + minute * MINUTE, "k": "a", "n": minute}))
+    });
+    let sql = rule("totals", "tumble(INTERVAL '1 minute')", "sum(n) AS total");
+    world.run_until(&sql, T0 + 20 * MINUTE).unwrap();
+    world.state().now_ms = T0 + 30 * MINUTE;
+    world.state().until_ms = i64::MAX;
+    world
+        .run(&sql.replace("FROM events", "FROM events WHERE n > 0"), |config| {
+            config.recovery = Recovery::Rebuild
+        })
+        .unwrap();
+    assert_eq!(world.rows("totals_out"), [2, 5, 6].map(|total| json!({"k": "a", "total": total})));
+}
+
+#[test]
+fn removing_one_of_two_rules_over_a_window_neither_repeats_nor_hides_the_others_alerts() {
+    let alerts = |rules: &[(&str, i64)]| {
+        let rule = |(name, threshold): &(&str, i64)| {
+            format!(
+                "SELECT '{name}' AS rule, k FROM (SELECT tumble(INTERVAL '1 minute') AS window, k, sum(n) AS total
+                 FROM events GROUP BY 1, 2) WHERE total % 10 >= {threshold}"
+            )
+        };
+        format!("INSERT INTO results {}", Vec::from_iter(rules.iter().map(rule)).join(" UNION ALL "))
+    };
+    let world = World::new(1, 1);
+    for (at, minute, k, n) in [
+        (0, 0, "both", 7),
+        (0, 0, "low", 3),
+        (3, 3, "", 0),
+        (3, 3, "", 0),
+        (5, 0, "both", 1),
+        (5, 0, "low", 3),
+    ] {
+        world.produce(0, T0 + at * MINUTE, json!({"ts": T0 + minute * MINUTE, "k": k, "n": n}));
+    }
+    world.run_until(&alerts(&[("mild", 2), ("grave", 5)]), T0 + 4 * MINUTE).unwrap();
+    world.state().committed.clear();
+    world.run_until(&alerts(&[("grave", 5)]), T0 + 6 * MINUTE).unwrap();
+    assert_eq!(world.rows("results"), [json!({"rule": "grave", "k": "low"})]);
 }

@@ -289,3 +289,16 @@ fn a_last_row_far_ahead_closes_the_windows_before_it_once_all_is_silent() {
     world.run_until(COUNTS, T0 + 7 * SECOND).unwrap();
     assert_eq!(counts(&world), [(-3595, 2), (-3590, 2)]);
 }
+
+#[test]
+fn after_a_silence_one_fresh_row_ahead_of_the_backlog_makes_none_of_it_late() {
+    let world = World::new(1, 1);
+    steady(&world, 0, 0..3);
+    world.produce(0, T0 + HOUR, event(T0 + HOUR));
+    (10..20).for_each(|second| world.produce(0, T0 + HOUR + SECOND, event(T0 + second * SECOND)));
+    world.run_until(COUNTS, T0 + 60 * SECOND).unwrap();
+    world.state().now_ms = T0 + HOUR - SECOND;
+    world.run_until(COUNTS, T0 + HOUR + 30 * SECOND).unwrap();
+    assert_none_set_aside(&world);
+    assert_eq!(counts(&world), [(5, 3), (10, 3), (15, 5), (20, 10), (25, 5)]);
+}

@@ -9,7 +9,7 @@ use crate::support::{Project, assert_mentions};
 const JOB: &str = "
     CREATE TABLE i (ts TIMESTAMP NOT NULL, n BIGINT NOT NULL, WATERMARK FOR ts)
     WITH (connector = 'single_file', path = 'in', format = 'json');
-    CREATE TABLE o WITH (connector = 'single_file', path = 'o.jsonl', format = 'json');
+    CREATE TABLE o WITH (connector = 'single_file', path = 'o.jsonl', format = 'json', grace = '0 seconds');
     INSERT INTO o SELECT sum(n) AS n FROM i GROUP BY tumble(INTERVAL '1 second');";
 
 const WAYS_TO_RUN: [&str; 5] = [

@@ -283,6 +283,16 @@ impl Grouper {
         ranges: &Ranges,
         lost: &mut Vec<LostResult>,
     ) -> Result<Option<Rows>> {
+        Ok(self.finish_ranges(groups, members, ranges, lost)?.rows)
+    }
+
+    pub(super) fn finish_ranges(
+        &self,
+        groups: &Finishing,
+        members: Option<&UInt32Array>,
+        ranges: &Ranges,
+        lost: &mut Vec<LostResult>,
+    ) -> Result<Finished> {
         let states = self.aggregates.iter().map(|aggregate| match (aggregate.is_read, members) {
             (true, Some(members)) => take_columns(&groups.rows.values[aggregate.states.clone()], members),
             _ => Ok(groups.rows.values[aggregate.states.clone()].to_vec()),
@@ -290,7 +300,7 @@ impl Grouper {
         let states: Vec<Vec<ArrayRef>> = states.collect::<Result<_, _>>()?;
         let result =
             |index: usize, part| self.aggregates[index].reducer.finish(&states[index], &ranges[part]);
-        Ok(self.finish_with(groups, &result, lost)?.rows)
+        self.finish_with(groups, &result, lost)
     }
 
     /// `result` gives that of an aggregate, by its index, for some of the groups.

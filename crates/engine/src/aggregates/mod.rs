@@ -19,4 +19,4 @@ mod trackers;
 
 pub(crate) use grouper::{Finishing, Grouper};
 pub(crate) use reducer::one_each;
-pub(crate) use running::{Change, RunningGroups, Stop, Walk};
+pub(crate) use running::{Change, RunningGroups, Stop, Walk, solo_changes};

@@ -1,12 +1,13 @@
 //! `min`, `max`, `first_value` and `last_value`: the row that sorts first.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
 use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, take, take_arrays};
 use datafusion::common::Result;
 
-use super::reducer::{Ranges, Reducer, Summary, indices, moved};
+use super::reducer::{Ranges, Reducer, Summary, indices, is_each_row, moved};
 
 /// Its inputs and its state are the columns to sort by. The last one is the value.
 pub(super) struct Pick {
@@ -56,11 +57,18 @@ impl Reducer for Pick {
     }
 
     fn merge(&self, states: &[ArrayRef], ranges: &Ranges) -> Result<Vec<ArrayRef>> {
+        if is_each_row(ranges, states[0].len()) {
+            return Ok(states.to_vec());
+        }
         Ok(take_arrays(states, &self.best_rows(states, ranges)?, None)?)
     }
 
     fn finish(&self, states: &[ArrayRef], ranges: &Ranges) -> Result<ArrayRef> {
-        Ok(take(&states[states.len() - 1], &self.best_rows(states, ranges)?, None)?)
+        let values = &states[states.len() - 1];
+        if is_each_row(ranges, values.len()) {
+            return Ok(Arc::clone(values));
+        }
+        Ok(take(values, &self.best_rows(states, ranges)?, None)?)
     }
 
     fn summary(&self) -> Summary<'_> {

@@ -46,6 +46,11 @@ pub(crate) fn one_each(count: usize) -> Vec<Range<u32>> {
     (0..count as u32).map(|row| row..row + 1).collect()
 }
 
+/// Whether each of `count` rows is a range by itself.
+pub(super) fn is_each_row(ranges: &Ranges, count: usize) -> bool {
+    ranges.len() == count && (0..).zip(ranges).all(|(row, range)| *range == (row..row + 1))
+}
+
 /// The rows that leave and those that enter when a window moves from `before` to `after`.
 pub(super) fn moved(before: &Range<u32>, after: &Range<u32>) -> (Range<usize>, Range<usize>) {
     (

@@ -10,6 +10,7 @@ use weir_state::{Entries, Key, RowDecoder, RowEncoder};
 use super::accumulator::{Accumulator, Tracker};
 use super::grouper::{Finishing, Grouper};
 use super::multiset::{Bytes, entry_bytes};
+use super::reducer::one_each;
 use super::trackers::{finisher, tracker};
 use crate::dead_letter::LostResult;
 use crate::rows::Rows;
@@ -317,4 +318,30 @@ impl Output {
         };
         grouper.results(&tags.times.clone(), self.columns.finish()?, tags)
     }
+}
+
+/// Like [`Walk::changes`], for rows of `states` that are each the only one of their group.
+pub(crate) fn solo_changes(
+    grouper: &Grouper,
+    states: &Entries,
+    stops: &[Stop],
+    changes: &[Change],
+    lost: &mut Vec<LostResult>,
+) -> Result<Option<Rows>> {
+    let groups = Finishing {
+        due_ns: changes.iter().map(|change| stops[change.stop as usize].end_ns).collect(),
+        sessions: None,
+        rows: states,
+        key_rows: UInt32Array::from_iter_values(changes.iter().map(|change| change.row)),
+        is_revisable: false,
+    };
+    let finished = grouper.finish_ranges(&groups, Some(&groups.key_rows), &one_each(changes.len()), lost)?;
+    let Some(Rows { batch, .. }) = finished.rows else { return Ok(None) };
+    let kept = || (0..).zip(changes).filter(|(index, _)| finished.failed.binary_search(index).is_err());
+    let tags = Tags {
+        origins: Some(Vec::from_iter(kept().map(|(_, change)| change.stop.into())).into()),
+        signs: Some(Vec::from_iter(kept().map(|(_, change)| change.sign)).into()),
+        ..Tags::at(vec![0; batch.num_rows()].into())
+    };
+    Ok(Some(Rows { batch, tags }))
 }

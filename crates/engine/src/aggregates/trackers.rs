@@ -176,7 +176,7 @@ struct Firsts {
 
 impl Tracker for Firsts {
     fn accumulator(&self) -> Accumulator {
-        Accumulator::Rows(Multiset::Empty)
+        Accumulator::Rows(Multiset::new())
     }
 
     fn update(&mut self, accumulator: &mut Accumulator, row: usize, sign: i64) -> isize {
@@ -185,8 +185,9 @@ impl Tracker for Firsts {
 
     fn summarize(&mut self, accumulator: &Accumulator) -> usize {
         let Accumulator::Rows(rows) = accumulator else { return 0 };
-        self.summaries.extend(rows.first().map(Bytes::from_slice));
-        rows.first().iter().len()
+        let Some(first) = rows.first() else { return 0 };
+        self.summaries.push(first);
+        1
     }
 
     fn take_summaries(&mut self) -> Result<Vec<ArrayRef>> {
@@ -196,11 +197,7 @@ impl Tracker for Firsts {
 }
 
 fn update_rows(accumulator: &mut Accumulator, row: &[u8], sign: i64) -> isize {
-    match accumulator {
-        Accumulator::Rows(rows) if sign > 0 => rows.insert(row),
-        Accumulator::Rows(rows) => rows.remove(row),
-        _ => 0,
-    }
+    if let Accumulator::Rows(rows) = accumulator { rows.update(row, sign) } else { 0 }
 }
 
 struct DistinctItems {
@@ -261,7 +258,7 @@ struct AllRows {
 
 impl Tracker for AllRows {
     fn accumulator(&self) -> Accumulator {
-        Accumulator::Rows(Multiset::Empty)
+        Accumulator::Rows(Multiset::new())
     }
 
     fn update(&mut self, accumulator: &mut Accumulator, row: usize, sign: i64) -> isize {

@@ -19,6 +19,7 @@ pub(crate) struct Progress {
     /// The watermark as of the last step.
     pub settled_ns: i64,
     pub steps: u64,
+    pub last_result_ns: i64,
     /// By source table, like the next two.
     pub bookmarks: BTreeMap<String, Bookmark>,
     pub frontiers: BTreeMap<String, BTreeMap<i32, Frontier>>,
@@ -65,6 +66,11 @@ impl Progress {
     /// Whether more has happened than that the clock has moved.
     pub fn has_worked_since(&self, earlier: &Self) -> bool {
         self.steps != earlier.steps || self.bookmarks != earlier.bookmarks
+    }
+
+    /// No window that ends later has given a result, although a silence may have closed it.
+    pub fn given_ns(&self) -> i64 {
+        self.settled_ns.max(self.last_result_ns)
     }
 
     /// How far any stage has closed.

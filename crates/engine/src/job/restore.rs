@@ -51,6 +51,7 @@ impl<'a> Saved<'a> {
     ) -> Result<Restored, Error> {
         dataflow.settled_ns = self.progress.settled_ns;
         dataflow.steps = self.progress.steps;
+        dataflow.last_result_ns = self.progress.last_result_ns;
         let mut restored = Restored { unfit: Vec::new(), template: self.template() };
         let mut taken = BTreeSet::new();
         for index in 0..dataflow.graph.stages.len() {
@@ -111,7 +112,11 @@ impl<'a> Saved<'a> {
         let Some((saved, _)) = free.min_by_key(|(_, progress)| progress.view != stage.view) else {
             let closed_ns = self.progress.closed_ns();
             // A new sink has had nothing, so it can take the backlog that may follow a silence.
-            let final_ns = if stage.kind == StageKind::Sink { self.progress.settled_ns } else { closed_ns };
+            let final_ns = if stage.kind == StageKind::Sink {
+                self.progress.settled_ns
+            } else {
+                self.progress.given_ns()
+            };
             dataflow.marks[index] = Marks { closed_ns, final_ns };
             return Ok(());
         };
@@ -140,7 +145,7 @@ impl<'a> Saved<'a> {
             // Whatever it replaces has given these windows, perhaps beyond the watermark.
             let former = self.former.iter().flat_map(|former| &former.windows);
             let replaced = former.filter(|window| window.view == dataflow.graph.stages[index].view);
-            let closed_ns = replaced.map(|window| window.closed_ns).fold(self.progress.closed_ns(), i64::max);
+            let closed_ns = replaced.map(|window| window.closed_ns).fold(self.progress.given_ns(), i64::max);
             dataflow.marks[index] = Marks { closed_ns, final_ns: closed_ns };
         }
         let is_whole = kept.as_ref().is_some_and(|kept| !kept.contains(&false));

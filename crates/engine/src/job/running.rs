@@ -303,6 +303,7 @@ fn progress(
         clock_ns: readers.clock.now_ns(),
         settled_ns: dataflow.settled_ns,
         steps: dataflow.steps,
+        last_result_ns: dataflow.last_result_ns,
         bookmarks: unread.map_or_else(|| readers.bookmarks(), |saved| saved.bookmarks.clone()),
         frontiers: readers.frontiers(),
         ..template.clone()

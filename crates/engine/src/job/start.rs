@@ -102,6 +102,8 @@ impl Job {
             Checkpointer { checkpoints, committers: wiring.committers, retries: retries.clone() };
         checkpointer.deliver(&undelivered, &progress.bookmarks)?;
         rebuild(&restored.unfit, &pipeline, &progress, &mut readers, &mut dataflow, &retries, &config)?;
+        // A late row must find all that its windows had.
+        dataflow.take_in_all()?;
         let commits = Commits::start(checkpointer, config.checkpoint_in_background)?;
         let saving = Saving { commits, template: restored.template };
         Ok(Running::new(config, retries, readers, dataflow, outputs, progress, Some(saving)))

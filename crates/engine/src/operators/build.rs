@@ -24,8 +24,8 @@ use super::write_once::WriteOnce;
 use crate::aggregates::Grouper;
 use crate::ingest::LookupTable;
 
-/// For each window, by its identity: in how many ways its results reach a node.
-type Paths<'a> = BTreeMap<&'a str, u64>;
+/// For each window, by its identity, and each sum of labels: in how many ways its results reach a node.
+type Paths<'a> = BTreeMap<(&'a str, u64), u64>;
 
 pub(crate) struct Builder<'a> {
     pipeline: &'a Pipeline,
@@ -53,8 +53,9 @@ impl<'a> Builder<'a> {
         let mut paths: Vec<Paths> = Vec::new();
         for node in &pipeline.nodes {
             paths.push(match node.op {
-                Op::Window(_) => Paths::from([(node.properties.results_identity.as_str(), 1)]),
-                _ => unite(&paths, &node.inputs).0,
+                Op::Window(_) => Paths::from([((node.properties.results_identity.as_str(), 0), 1)]),
+                Op::Union => unite(pipeline, &paths, &node.inputs).0,
+                _ => node.inputs.iter().flat_map(|&input| paths[input].clone()).collect(),
             });
         }
         let mut needs_origins = vec![false; pipeline.nodes.len()];
@@ -116,7 +117,7 @@ impl<'a> Builder<'a> {
     pub fn union(&self, inputs: &[NodeId], like: NodeId) -> Box<dyn Operator> {
         Box::new(Union {
             output: Arc::clone(&self.pipeline.nodes[like].schema),
-            offsets: unite(&self.paths, inputs).1,
+            offsets: unite(self.pipeline, &self.paths, inputs).1,
         })
     }
 
@@ -143,7 +144,7 @@ impl<'a> Builder<'a> {
         Ok(match window.session_gap_ns {
             Some(gap_ns) => Box::new(Session { panes, gap_ns }),
             None if window.keeping.is_by_key => {
-                Box::new(Hop::new(panes, self.chain(&window.keeping.running)?))
+                Box::new(Hop { panes, chain: self.chain(&window.keeping.running)? })
             }
             None => Box::new(Tumble { panes }),
         })
@@ -179,15 +180,25 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// The paths of `inputs` together, and for each input the number from which its own count.
-/// That is 0 unless an earlier input has the same window, so adding a rule changes no other's.
-fn unite<'a>(paths: &[Paths<'a>], inputs: &[NodeId]) -> (Paths<'a>, Vec<u64>) {
+/// The paths of `inputs` together, and for each input what a union adds to its origins and scopes.
+///
+/// Rules over one window are told apart by their labels, so that adding or removing one changes no
+/// other's results. Only those with the same label are told apart by their order.
+fn unite<'a>(pipeline: &Pipeline, paths: &[Paths<'a>], inputs: &[NodeId]) -> (Paths<'a>, Vec<u64>) {
     let mut united = Paths::new();
     let mut offsets = Vec::new();
     for &input in inputs {
-        let offset = paths[input].keys().filter_map(|window| united.get(window).copied()).max().unwrap_or(0);
-        united.extend(paths[input].iter().map(|(&window, count)| (window, offset.wrapping_add(*count))));
-        offsets.push(offset);
+        let label = match pipeline.nodes[input].properties.results_label.as_str() {
+            "" => 0,
+            label => KeyHasher { seed: 0 }.labelled(label).seed,
+        };
+        let labelled = paths[input]
+            .iter()
+            .map(|(&(window, labels), &count)| ((window, labels.wrapping_add(label)), count));
+        let labelled = Vec::from_iter(labelled);
+        let position = labelled.iter().filter_map(|(path, _)| united.get(path).copied()).max().unwrap_or(0);
+        united.extend(labelled.into_iter().map(|(path, count)| (path, position.wrapping_add(count))));
+        offsets.push(label.wrapping_add(position));
     }
     (united, offsets)
 }

@@ -64,6 +64,31 @@ impl Retained {
         Ok(earlier)
     }
 
+    /// The rows that hold at all times but `except`, and that `keep` keeps. It reads a part at a time.
+    pub fn read_others(
+        &self,
+        state: &mut State,
+        except: &[Range<i64>],
+        keep: impl Fn(&Rows) -> Result<Rows, Error>,
+    ) -> Result<Option<Rows>, Error> {
+        let working_bytes = state.share().working_bytes();
+        let mut parts = Vec::new();
+        let mut next_ns = 0;
+        while let Some(first_ns) = state.timeline(&self.rows).first_time_from(next_ns) {
+            let mut times = first_ns..i64::MAX;
+            while times.end - times.start > 1
+                && state.timeline(&self.rows).size_in(&times).bytes > working_bytes
+            {
+                times.end = times.start.midpoint(times.end);
+            }
+            if let Some(rows) = self.read(state, std::slice::from_ref(&times))? {
+                parts.push(keep(&rows.filter_by(|row| !contains(except, rows.tags.times[row]))?)?);
+            }
+            next_ns = times.end;
+        }
+        Ok(Rows::concat(parts)?)
+    }
+
     fn read(&self, state: &mut State, times: &[Range<i64>]) -> Result<Option<Rows>, Error> {
         let Some(rows) = read_times(state, &self.rows, times)? else { return Ok(None) };
         let mut withdrawn_at = HashMap::default();
@@ -92,6 +117,10 @@ impl Retained {
     }
 }
 
+fn contains(sorted: &[Range<i64>], time: i64) -> bool {
+    sorted.get(sorted.partition_point(|times| times.end <= time)).is_some_and(|times| times.contains(&time))
+}
+
 fn numbers(step: Step, count: usize) -> ArrayRef {
     Arc::new(UInt64Array::from(vec![step.number; count]))
 }
@@ -109,8 +138,7 @@ pub(super) fn read_times(
         && times.len() > FEW_RANGES
     {
         let Some(all) = timeline.read(&(first.start..last.end), KeyGroups::ALL)? else { return Ok(None) };
-        let is_wanted = |time: i64| times[times.partition_point(|range| range.end <= time)].contains(&time);
-        return Ok(Some(all.filter(|row| is_wanted(all.times[row]))?));
+        return Ok(Some(all.filter(|row| contains(times, all.times[row]))?));
     }
     let parts: Vec<_> =
         times.iter().map(|times| timeline.read(times, KeyGroups::ALL)).collect::<Result<_, _>>()?;

@@ -4,7 +4,8 @@
 
 use datafusion::arrow::array::{ArrayRef, UInt32Array};
 use datafusion::common::Result;
-use weir_state::RowEncoder;
+use foldhash::HashSet;
+use weir_state::{Key, KeyHasher, RowEncoder};
 
 use super::operator::{Context, Delta, Operator};
 use super::order::sorted;
@@ -78,6 +79,11 @@ impl Revise {
         rows.filter_by(|row| is_touched[groups.ids[row]])
     }
 
+    fn key_hashes(&self, rows: &Rows) -> Result<Vec<Key>> {
+        let key = self.primary_key.iter().map(|&column| rows.batch.column(column));
+        Ok(KeyHasher { seed: 0 }.keys(key, rows.len())?)
+    }
+
     fn by_key(&self, rows: &Rows) -> Result<Groups> {
         let key: Vec<ArrayRef> =
             self.primary_key.iter().map(|&column| rows.batch.column(column).clone()).collect();
@@ -89,17 +95,29 @@ impl Operator for Revise {
     fn apply(&self, mut deltas: Vec<Delta>, context: &mut Context) -> Result<(), Error> {
         let step = context.step;
         let delta = without_final(Delta::merged(&mut deltas, 0)?, step)?;
-        let mut revised = revised_times(std::slice::from_ref(&delta), step);
-        if !self.key_names_window && !revised.is_empty() {
-            revised = Vec::from_iter(Some(0..i64::MAX));
-        }
-        let earlier = self.retained.update(context.state, &delta, &revised, step)?;
+        let revised = revised_times(std::slice::from_ref(&delta), step);
+        let mut earlier = self.retained.update(context.state, &delta, &revised, step)?;
         let of_times = |are_closed: bool| {
             let rows = delta.rows.as_ref();
             rows.map(|rows| rows.filter_by(|row| (rows.tags.times[row] <= step.closed_ns) == are_closed))
                 .transpose()
         };
-        context.emit_rows(self.differences(earlier, of_times(true)?)?)?;
+        let added = of_times(true)?;
+        if !self.key_names_window && !revised.is_empty() {
+            let mut touched = HashSet::default();
+            for rows in earlier.withdrawn.iter().chain(&added) {
+                touched.extend(self.key_hashes(rows)?);
+            }
+            let others = self.retained.read_others(context.state, &revised, |rows| {
+                let keys = self.key_hashes(rows)?;
+                // Those of this step that revise nothing are written after the revisions.
+                Ok(rows.filter_by(|row| {
+                    rows.tags.times[row] <= step.closed_ns && touched.contains(&keys[row])
+                })?)
+            })?;
+            earlier.holding = Rows::concat(earlier.holding.into_iter().chain(others))?;
+        }
+        context.emit_rows(self.differences(earlier, added)?)?;
         context.emit_rows(of_times(false)?)
     }
 

@@ -28,6 +28,8 @@ pub(crate) struct Dataflow {
     /// The watermark as of the last step. All that was due by then has been given.
     pub settled_ns: i64,
     pub steps: u64,
+    /// When the latest result was due that any stage has handed to another.
+    pub last_result_ns: i64,
 }
 
 /// What a batch of records comes to before any exchange.
@@ -85,6 +87,7 @@ impl Dataflow {
             share,
             settled_ns: 0,
             steps: 0,
+            last_result_ns: 0,
         }
     }
 
@@ -152,6 +155,10 @@ impl Dataflow {
             && self.reaches(clock_ns).iter().all(Option::is_none)
     }
 
+    pub fn take_in_all(&mut self) -> Result<(), Error> {
+        self.take_in(|shard, stage| !shard.inboxes[stage].is_empty())
+    }
+
     /// Call before the steps towards `clock_ns`.
     pub fn take_in_due(&mut self, clock_ns: i64) -> Result<(), Error> {
         self.take_in(|shard, stage| {
@@ -188,7 +195,11 @@ impl Dataflow {
             let work = Work { takes_in: has_results[stage], advances: true, is_due: reach.is_some() };
             let mut produced = self.run(stage, step, work)?;
             self.marks[stage] = Marks { closed_ns: closed_ns.max(until_ns), final_ns: next_final_ns };
-            produced.exchanged.iter().for_each(|exchanged| has_results[exchanged.stage] = true);
+            for Exchanged { stage, delta, .. } in &produced.exchanged {
+                has_results[*stage] = true;
+                let times = delta.rows.iter().flat_map(|rows| rows.tags.times.iter().copied());
+                self.last_result_ns = times.fold(self.last_result_ns, i64::max);
+            }
             self.post(std::mem::take(&mut produced.exchanged));
             all.append(produced);
         }
@@ -218,7 +229,7 @@ impl Dataflow {
 
     /// Adds the state of each stage that has any.
     pub fn save(&mut self, snapshot: &mut Snapshot) -> Result<(), Error> {
-        self.take_in(|shard, stage| !shard.inboxes[stage].is_empty())?;
+        self.take_in_all()?;
         for stage in (0..self.graph.stages.len()).filter(|&stage| self.graph.stages[stage].identity.is_some())
         {
             snapshot.add(self.shards.iter().map(|shard| &shard.states[stage]));

@@ -56,7 +56,7 @@ impl Clock {
     /// Takes in the times of a partition's next rows.
     pub fn observe(&mut self, id: PartitionId, times_ns: &[i64], wall_ns: i64) {
         let Some(partition) = self.partitions.get_mut(&id).filter(|_| !times_ns.is_empty()) else { return };
-        partition.observe(times_ns, self.now_ns, wall_ns);
+        partition.observe(times_ns, self.watermark_ns, wall_ns);
         // A shipper that comes back writes to every partition; the first to be read must not
         // run ahead of the rest.
         if self.silent_at_ns.is_some() {

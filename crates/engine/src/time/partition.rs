@@ -62,13 +62,10 @@ impl Partition {
         self.ahead.iter().map(|(_, rows)| rows).sum::<usize>() > MAX_ROWS_AHEAD
     }
 
-    pub(super) fn observe(&mut self, times_ns: &[i64], clock_ns: i64, wall_ns: i64) {
-        // Event time is expected to have passed for as long as the partition was silent.
-        let expected_ns = match self.frontier.newest_ns {
-            0 => clock_ns,
-            newest_ns => clock_ns.max(newest_ns + (wall_ns - self.heard_at_ns)),
-        };
-        self.frontier.observe(times_ns.iter().copied(), expected_ns, self.rules.delay_ns);
+    /// The pipeline's watermark vouches for rows near it. Wall time does not: after a silence, one
+    /// fresh row may come ahead of a backlog.
+    pub(super) fn observe(&mut self, times_ns: &[i64], watermark_ns: i64, wall_ns: i64) {
+        self.frontier.observe(times_ns.iter().copied(), watermark_ns, self.rules.delay_ns);
         if self.is_silent(wall_ns) {
             self.present_since_ns = None;
         }
@@ -100,9 +97,11 @@ impl Partition {
         times.is_some_and(|(idle_ns, since_ns)| wall_ns - since_ns >= idle_ns) && !self.is_silent(wall_ns)
     }
 
-    /// Whether its rows are further behind `newest_ns` than a healthy feed's are.
+    /// Whether its rows are further behind `newest_ns` than a healthy feed's, and than it has declared.
     pub(super) fn trails(&self, newest_ns: i64) -> bool {
-        self.rules.idle_ns.is_some_and(|idle_ns| newest_ns - self.frontier.newest_ns > idle_ns)
+        self.rules
+            .idle_ns
+            .is_some_and(|idle_ns| newest_ns - self.frontier.newest_ns > idle_ns.max(self.rules.delay_ns))
     }
 
     fn is_present(&self, wall_ns: i64) -> bool {

@@ -5,6 +5,7 @@
 
 use std::fmt::Display;
 
+use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, SortExpr};
@@ -27,6 +28,7 @@ struct Stream {
     columns: Vec<String>,
     /// After a window: by what its results are taken back.
     scopes: String,
+    label: String,
 }
 
 pub(crate) fn assign_identities(pipeline: &mut Pipeline, functions: &Functions) {
@@ -45,6 +47,7 @@ pub(crate) fn assign_identities(pipeline: &mut Pipeline, functions: &Functions) 
             window.aggregate_identities = stream.columns[1 + window.grouping.keys.len()..].to_vec();
         }
         node.properties.results_identity = stream.rows.clone();
+        node.properties.results_label = stream.label.clone();
         node.properties.state_identity = state;
         streams.push(stream);
     }
@@ -97,11 +100,21 @@ impl Hasher<'_> {
         let is_windowed = node.properties.timing.is_windowed();
         match &node.op {
             Op::Source(_) => {}
-            Op::Project(exprs) => stream.columns = exprs.iter().map(of).collect(),
+            Op::Project(exprs) => {
+                stream.columns = exprs.iter().map(of).collect();
+                for text in exprs
+                    .iter()
+                    .filter(|expr| is_windowed && matches!(expr, Expr::Literal(ScalarValue::Utf8(_), _)))
+                {
+                    stream.label = digest([&stream.label, &of(text)]);
+                    stream.scopes = digest([&stream.scopes, &stream.label]);
+                }
+            }
             Op::Filter(_) if is_windowed => {}
             Op::Filter(predicate) => stream.rows = digest(["where", &stream.rows, &of(predicate)]),
             Op::Union => {
                 stream.rows = of_each(&|input| &input.rows);
+                stream.label.clear();
                 stream.scopes = of_each(&|input| &input.scopes);
                 stream.columns =
                     (0..node.names.len()).map(|column| of_each(&|input| &input.columns[column])).collect();
@@ -145,7 +158,7 @@ impl Hasher<'_> {
             columns.push(described);
         }
         let time = table.event_time.map_or("", |time| &columns[time.column]);
-        Stream { rows: digest([&target(table), time]), columns, scopes: String::new() }
+        Stream { rows: digest([&target(table), time]), columns, scopes: String::new(), label: String::new() }
     }
 
     fn window(&self, window: &Window, input: &Stream) -> Stream {
@@ -163,6 +176,7 @@ impl Hasher<'_> {
             rows: digest(["group", &input.rows, shape, &digest(&keys)]),
             columns: ["window".to_owned()].into_iter().chain(keys).chain(aggregates).collect(),
             scopes: input.scopes.clone(),
+            label: input.label.clone(),
         }
     }
 

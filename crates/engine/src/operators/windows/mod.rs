@@ -9,7 +9,10 @@ mod chain;
 mod frames;
 mod hop;
 mod panes;
+mod round;
 mod session;
+mod solos;
+mod trip;
 mod tumble;
 
 pub(super) use chain::Chain;

@@ -42,8 +42,10 @@ pub(crate) struct Panes {
 /// State that has come in.
 pub(super) struct Arrival {
     pub states: Entries,
-    /// If it is too late for the windows before this one.
+    /// If it is to make no window before this one due.
     pub not_before: Option<i64>,
+    /// Whether the windows before that have counted it already. If not, it is too late for them.
+    pub is_restored: bool,
 }
 
 /// How a window's state lies in its timelines and tables. State of another layout has to be converted.
@@ -108,7 +110,7 @@ impl Panes {
         self.rows(panes.into(), values, due_ns)
     }
 
-    /// States as rows for the input [`STATES`], which change no window before `not_before`.
+    /// States as rows for the input [`STATES`], which make no window due before `not_before`.
     pub fn restate(&self, states: Entries, not_before: i64) -> Result<Rows> {
         // A session goes on from rows of any age.
         let not_before = if self.window.session_gap_ns.is_some() { 0 } else { not_before };
@@ -166,10 +168,10 @@ impl Panes {
                 };
                 let not_before = due_ns.map(|due_ns| self.window_at(due_ns - 1) + 1);
                 let mut states = if part.is_empty() { continue } else { self.reduce(&part, input)? };
-                if let Some(window) = not_before {
+                if let Some(window) = not_before.filter(|_| input != STATES) {
                     states = states.filter(|row| states.times[row] + self.width() >= window)?;
                 }
-                arrivals.push(Arrival { states, not_before });
+                arrivals.push(Arrival { states, not_before, is_restored: input == STATES });
             }
         }
         Ok(arrivals)

@@ -79,12 +79,18 @@ impl Operator for Session {
         state.timeline(PANES).discard_before(last);
         state.timeline(TIMERS).discard_before(last + 1);
         state.timeline(TIMERS).push(&Entries::timers(later))?;
-        state.table(SESSIONS, Update::Replace).discard_before(self.panes.first_needed(context.step));
+        state.table(SESSIONS, Update::Replace).discard_before(self.first_needed(context.step));
         Ok(())
     }
 }
 
 impl Session {
+    /// The last pane of the oldest session to keep. While a rebuild's rows are worked off, the clock
+    /// is behind what is final, and their sessions may yet go on.
+    fn first_needed(&self, step: Step) -> i64 {
+        self.panes.first_needed(Step { next_final_ns: step.next_final_ns.min(step.clock_ns), ..step })
+    }
+
     /// Adds the timers that are not due yet to `later`.
     fn advance_groups(
         &self,
@@ -100,8 +106,7 @@ impl Session {
         keys.sort_unstable();
         keys.dedup();
         let revisable = self.panes.window_at(context.step.final_ns) + 1;
-        let times = revisable - self.panes.width()..i64::MAX;
-        let requests = Vec::from_iter(keys.iter().map(|&key| Request { key, times: times.clone() }));
+        let requests = Vec::from_iter(keys.iter().map(|&key| Request { key, times: 0..i64::MAX }));
         let mut requests = &requests[..];
         while !requests.is_empty() {
             let found = context.state.table(SESSIONS, Update::Replace).read(requests)?;
@@ -146,7 +151,7 @@ impl Session {
             }
         }
         let sessions = self.panes.grouper.merge_ranges(&states, order, &ranges)?;
-        let first_needed = self.panes.first_needed(context.step);
+        let first_needed = self.first_needed(context.step);
         let kept = sessions.filter(|row| {
             sessions.times[row] >= first_needed && changed_keys.contains(&sessions.keys[row])
         })?;

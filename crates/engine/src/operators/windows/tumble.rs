@@ -26,7 +26,7 @@ impl Operator for Tumble {
     fn apply(&self, deltas: Vec<Delta>, context: &mut Context) -> Result<(), Error> {
         let closed = self.panes.window_at(context.step.closed_ns);
         let revisable = self.panes.window_at(context.step.final_ns) + 1;
-        for Arrival { states, not_before } in self.panes.arrivals(deltas)? {
+        for Arrival { states, not_before, .. } in self.panes.arrivals(deltas)? {
             let first = not_before.unwrap_or(0).max(revisable);
             let mut timers = Vec::new();
             for (&pane, &anchor) in
