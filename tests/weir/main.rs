@@ -13,6 +13,7 @@ mod live;
 mod meaning;
 mod own_udfs;
 mod refusals;
+mod release;
 mod serve;
 mod support;
 mod tools;

@@ -75,23 +75,6 @@ fn they_are_compiled_cached_and_called() {
 }
 
 #[test]
-fn untouched_files_of_an_earlier_release_need_no_rust_and_get_the_shipped_functions() {
-    let mut project = project();
-    for file in std::fs::read_dir(repository("tests/fixtures/release-0.1/udfs")).unwrap().map(Result::unwrap)
-    {
-        project.write(&format!("udfs/{}", file.file_name().display()), std::fs::read(file.path()).unwrap());
-    }
-    project.environment.push(("PATH".to_owned(), String::new()));
-    project.succeeds("check");
-    let line = "192.0.2.80:80 203.0.113.7 - - [03/Feb/2026:10:00:01 +0000] \"GET / HTTP/1.1\" 200 5";
-    project.write("t.jsonl", json!({"value": line}).to_string());
-    let query = "query \"SELECT ip_network(log_client(log_line(value))) AS client FROM t\" --input t.jsonl --format json";
-    assert_eq!(parse_rows(&project.prints(query)), [json!({"client": "203.0.113.7"})]);
-    project.edit("udfs/log_line.rs", "\"message\"", "\"text\"");
-    assert_mentions(&project.fails(query), &["udfs/log_line.rs", "needs Rust"]);
-}
-
-#[test]
 fn compiler_errors_point_into_their_file() {
     let project = project();
     project.edit("udfs/ip_network.rs", "proxies.unwrap_or(", "proxies.trimm(");
