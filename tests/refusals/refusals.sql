@@ -183,3 +183,46 @@ INSERT INTO o SELECT k * n FROM e;
 
 -- error: the share in percentile_cont() is a constant from 0 to 1
 INSERT INTO o SELECT percentile_cont(95) WITHIN GROUP (ORDER BY c) FROM counts GROUP BY window;
+
+-- error: `s` is a source; a grace belongs to a sink
+CREATE TABLE s (n BIGINT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 's', format = 'json',
+  grace = '1 minute'); -- here
+INSERT INTO o SELECT n FROM s;
+
+-- error: `s` gets no windowed rows
+CREATE TABLE s WITH (connector = 'stdout',
+  grace = '1 minute'); -- here
+INSERT INTO s SELECT n FROM e;
+
+-- error: `grace` cannot be 'a while'
+CREATE TABLE s WITH (connector = 'stdout', grace = 'a while');
+INSERT INTO s SELECT k, c FROM counts;
+
+-- error: `grace` cannot be '-1 minute'
+CREATE TABLE s WITH (connector = 'stdout', grace = '-1 minute');
+INSERT INTO s SELECT k, c FROM counts;
+
+-- error: up to 3660 days
+CREATE TABLE s WITH (connector = 'stdout', grace = '3661 days');
+INSERT INTO s SELECT k, c FROM counts;
+
+-- error: did you mean `name`?
+CREATE TABLE s (name TEXT, c BIGINT,
+  PRIMARY KEY (nme)) WITH (connector = 'stdout'); -- here
+
+-- error: `k` is listed twice
+CREATE TABLE s (k TEXT, c BIGINT, PRIMARY KEY (k, k)) WITH (connector = 'stdout');
+
+-- error: a table has one PRIMARY KEY
+CREATE TABLE s (k TEXT PRIMARY KEY, c BIGINT,
+  PRIMARY KEY (c)) WITH (connector = 'stdout'); -- here
+
+-- error: a revision could go to another partition
+CREATE TABLE s (k TEXT PRIMARY KEY, c BIGINT) WITH (connector = 'kafka', bootstrap_servers = 'k', topic = 's', format = 'json',
+  'sink.key_field' = 'c'); -- here
+INSERT INTO s SELECT k, c FROM counts;
+
+-- error: a revision would leave the old row behind
+CREATE TABLE s (k TEXT PRIMARY KEY, c BIGINT) WITH (connector = 'redis', address = 'redis://r', format = 'json',
+  target = 'string', 'target.key' = '{k}:{c}'); -- here
+INSERT INTO s SELECT k, c FROM counts;

@@ -57,6 +57,23 @@ fn check_reports_every_file() {
 }
 
 #[test]
+fn explain_says_what_late_rows_do_to_each_sink() {
+    let project = Project::new();
+    project.edit("pipelines/index_prices.sql", "table = 'candles'", "table = 'candles', grace = '2 hours'");
+    let grace = |job: &str, sink: &str| {
+        let text = project.prints(&format!("explain pipelines/{job}.sql"));
+        let mut lines =
+            text.lines().map(str::trim).skip_while(|line| !line.starts_with(&format!("{sink} (")));
+        lines.nth(1).unwrap().to_owned()
+    };
+    let revised = "late revise it, by window_start, exchange, symbol";
+    assert_eq!(grace("index_prices", "candles"), format!("rows up to 15m {revised}"));
+    assert_eq!(grace("index_prices", "candles_history"), format!("rows up to 2h {revised}"));
+    assert_eq!(grace("risk_checks", "risk_alerts"), "rows up to 15m late add results, and change none");
+    assert_eq!(grace("hot_keys", "hot_keys"), "late rows change nothing");
+}
+
+#[test]
 fn explain_says_what_a_window_keeps_and_when_it_emits() {
     let project = Project::new();
     let text = project.prints("explain pipelines/risk_checks.sql");
