@@ -2,12 +2,16 @@
 
 pub mod avro;
 pub mod clickhouse;
+mod clock;
 mod faults;
 pub mod jobs;
 pub mod kafka;
+mod late_alerts;
 pub mod proxy;
+mod revisions;
 mod sinks;
 mod tools;
+mod udf_edits;
 
 use serde_json::json;
 

@@ -1,6 +1,7 @@
 //! Runs the `weir` command as a user would, and compares rows.
 
 pub mod services;
+pub mod traffic;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -17,7 +17,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use serde_json::Value;
 use weir_connectors::clickhouse::{Address, Database};
 
-use super::{Project, eventually, repository, text_of};
+use super::{Project, assert_mentions, eventually, repository, text_of};
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -180,6 +180,24 @@ impl Installation {
                 .all(|(committed, end)| *committed == Some(*end))
                 .then_some(())
         });
+    }
+
+    /// Runs `file` live over `events`, and then to its end. Returns how many rows found their window
+    /// closed. None would in a backlog that is read at once, so each part waits for the one before.
+    pub fn replay(&self, file: &str, topic: &str, events: &[Value]) -> u64 {
+        let process = self.start(&format!("run {file} --checkpoint-interval 100ms"));
+        process.await_ready();
+        let (mut sent, partitions) = (0, self.offsets("any", topic).len() as i32);
+        for part in events.chunks(events.len().div_ceil(8)) {
+            self.produce(topic, (0..partitions).cycle().zip(part.iter().map(Value::to_string)));
+            sent += part.len() as u64;
+            process.await_records(sent);
+        }
+        let revising = process.total("weir_revising_rows_total");
+        assert_mentions(&process.stop(), &["+ 0 late + 0 rejected"]);
+        self.succeeds(&format!("run {file} --until-caught-up"));
+        assert_eq!(self.consume("dead_letters"), [] as [Value; 0]);
+        revising
     }
 
     pub fn redis(&self) -> redis::Connection {
@@ -355,6 +373,17 @@ impl Process {
     pub fn page(&self, path: &str) -> (u16, String) {
         let mut response = http().get(format!("{}{path}", self.url_after("metrics at"))).call().unwrap();
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
+    }
+
+    /// The sum of a metric over all its labels.
+    pub fn total(&self, metric: &str) -> u64 {
+        let page = self.page("/metrics").1;
+        let samples = page.lines().filter_map(|line| line.strip_prefix(metric)?.strip_prefix('{'));
+        samples.map(|sample| sample.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap() as u64).sum()
+    }
+
+    pub fn await_records(&self, count: u64) {
+        eventually("the records to be read", || (self.total("weir_records_total") >= count).then_some(()));
     }
 
     pub fn await_ready(&self) -> &Self {
