@@ -89,4 +89,6 @@ const SUPERSEDED: &[&str] = &[
     "5569539a762c3215690c0078403aa4345a41066641d4285e9bbdbe1dab8d572e", // log_client
     "9f756784f3e7640c06b422e2a1cca591f5e426a855b62953797b8c1b7b0ff9f0", // log_line
     "65dcf2ec53700da63cc5707bb2f3f73fcfed5d2c6650376497e8c9dd10daf15e", // log_status
+    "928261b670a0efb602dbeff46b5df20b738b2b65fd2a5b82feeb7f8fa1b77986", // plain_decimal
+    "294e152b3a5f4b42c0a0e3defd0721447af213365e842281076fc70b0ea74930", // top_speed
 ];

@@ -206,6 +206,21 @@ fn as_a_stream_a_late_row_is_reported_and_counts_in_later_windows() {
 }
 
 #[test]
+fn as_a_stream_a_row_is_as_late_in_one_table_as_in_the_other() {
+    let project = Project::new();
+    let operation = |id: i64| json!({"ts": T0 + id * 60_000, "tag": "pay", "op_id": id, "execution_id": id, "amount": 1, "status": "ok"});
+    let lines = |ids: Vec<i64>| String::from_iter(ids.into_iter().map(|id| format!("{}\n", operation(id))));
+    project.write("punctual", lines((0..60).collect()));
+    project.write("delayed", lines((0..10).chain(11..50).chain([10]).chain(50..60).collect()));
+    for inputs in ["business_ops=delayed platform_ops=punctual", "business_ops=punctual platform_ops=delayed"]
+    {
+        let summary = project
+            .succeeds(&format!("run pipelines/reconciliation.sql --input {inputs} --output out --as-stream"));
+        assert_mentions(&summary, &["60 read = 59 accepted + 1 late", "60 read = 60 accepted"]);
+    }
+}
+
+#[test]
 fn keys_keep_only_the_named_parameters() {
     let project = Project::new();
     let requests = [

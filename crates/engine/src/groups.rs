@@ -104,7 +104,10 @@ impl Groups {
         if self.firsts.is_sorted_by_key(|&row| property(row as usize)) {
             return;
         }
-        self.firsts.sort_by_cached_key(|&row| property(row as usize));
+        // They mostly come in a few sorted runs, which a stable sort only has to merge.
+        let mut sorted = Vec::from_iter(self.firsts.iter().map(|&row| (property(row as usize), row)));
+        sorted.sort_by(|(one, _), (other, _)| one.cmp(other));
+        self.firsts = sorted.into_iter().map(|(_, row)| row).collect();
         let mut renumbered = vec![0_u32; self.firsts.len()];
         for (new, &row) in self.firsts.iter().enumerate() {
             renumbered[self.ids[row as usize]] = new as u32;

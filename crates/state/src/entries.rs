@@ -123,6 +123,11 @@ pub fn bytes_of(columns: &[ArrayRef]) -> usize {
 
 /// Arrow's `take`, which is slow on lists of structs, with those done column by column.
 pub fn take_columns(columns: &[ArrayRef], rows: &UInt32Array) -> Result<Vec<ArrayRef>, ArrowError> {
+    // As where a `GROUP BY` drops repeats, and there are none.
+    let is_whole = columns.first().is_some_and(|column| column.len() == rows.len() && rows.null_count() == 0);
+    if is_whole && (0..).zip(rows.values()).all(|(position, row)| position == *row) {
+        return Ok(columns.to_vec());
+    }
     let taken = columns.iter().map(|column| match (column.data_type(), column.as_list_opt::<i32>()) {
         (DataType::List(item), Some(lists)) if lists.null_count() == 0 && rows.null_count() == 0 => {
             let offsets = lists.value_offsets();

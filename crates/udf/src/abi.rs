@@ -202,7 +202,12 @@ impl<'a, T: Argument<'a>> Argument<'a> for Vec<T> {
     unsafe fn read(call: &'a Call, column: &'a Column, group: usize) -> Option<Self> {
         let rows = unsafe { *call.bounds.add(group) as usize..*call.bounds.add(group + 1) as usize };
         let mut values = Vec::with_capacity(rows.len());
-        values.extend(rows.filter_map(|row| unsafe { T::read(call, column, row) }));
+        if column.present.is_null() {
+            // A loop of known length is several times as fast.
+            values.extend(rows.map(|row| unsafe { T::read(call, column, row) }.expect("it has no nulls")));
+        } else {
+            values.extend(rows.filter_map(|row| unsafe { T::read(call, column, row) }));
+        }
         (!values.is_empty()).then_some(values)
     }
 }

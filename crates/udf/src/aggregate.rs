@@ -64,6 +64,7 @@ impl Collector {
     fn add(&mut self, columns: &[ArrayRef], group_of: impl Fn(usize) -> Option<usize>) {
         let required = columns.iter().zip(&self.function.arguments).filter(|(_, kind)| !kind.optional);
         let nulls: Vec<_> = required.filter_map(|(column, _)| column.logical_nulls()).collect();
+        self.members.reserve(columns[0].len());
         let complete = (0..columns[0].len()).filter(|&row| nulls.iter().all(|nulls| nulls.is_valid(row)));
         self.members.extend(complete.filter_map(|row| Some((group_of(row)? as u32, self.rows + row as u32))));
         self.rows += columns[0].len() as u32;
@@ -74,16 +75,22 @@ impl Collector {
         if self.members.is_empty() {
             return Ok(new_null_array(&self.function.result_type(), self.groups));
         }
-        self.members.sort();
+        let is_laid_out =
+            self.members.len() == self.rows as usize && self.members.is_sorted_by_key(|(group, _)| *group);
+        if !is_laid_out {
+            self.members.sort();
+        }
         let mut bounds = vec![0; self.groups + 1];
-        self.members.iter().for_each(|&(group, _)| bounds[group as usize + 1] += 1);
+        for members in self.members.chunk_by(|one, next| one.0 == next.0) {
+            bounds[members[0].0 as usize + 1] = members.len() as u32;
+        }
         (0..self.groups).for_each(|group| bounds[group + 1] += bounds[group]);
         let joined = |column: usize| {
             concat(&self.batches.iter().map(|batch| batch[column].as_ref()).collect::<Vec<_>>())
         };
         let columns: Vec<ArrayRef> =
             (0..self.function.arguments.len()).map(joined).collect::<Result<_, _>>()?;
-        if self.members.iter().map(|&(_, row)| row).eq(0..self.rows) {
+        if is_laid_out {
             return self.function.apply(&columns, self.groups, &bounds);
         }
         let order = UInt32Array::from_iter_values(self.members.iter().map(|&(_, row)| row));

@@ -16,11 +16,11 @@ use weir_plan::type_name;
 
 use super::fields::Fields;
 use super::json;
-use super::time::TimeFormat;
+use super::time::{TimeFormat, TimeReader};
 
 pub(super) struct Column {
     data_type: DataType,
-    time_format: TimeFormat,
+    times: TimeReader,
     validity: NullBufferBuilder,
     values: Values,
 }
@@ -139,7 +139,12 @@ impl Column {
             float if float.is_floating() => Values::Float(Vec::with_capacity(rows)),
             _ => Values::Text(offsets(), String::with_capacity(rows * 12)),
         };
-        Self { data_type: data_type.clone(), time_format, validity: NullBufferBuilder::new(rows), values }
+        Self {
+            data_type: data_type.clone(),
+            times: TimeReader::new(time_format),
+            validity: NullBufferBuilder::new(rows),
+            values,
+        }
     }
 
     /// Appends one valid JSON value, and returns whether it counts as present. The error
@@ -180,7 +185,7 @@ impl Column {
                 decimal::<Decimal256Type>(text, *precision, *scale).map(|value| values.push(value))
             }
             Values::Time(values) => {
-                values.push(self.time_format.parse(text)?);
+                values.push(self.times.read(text)?);
                 Some(())
             }
             Values::List(offsets, items) => {

@@ -9,12 +9,12 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::arrow::error::ArrowError;
 use serde::de::IgnoredAny;
-use weir_engine::{Decoded, Decoder, Origin, RawBatch};
+use weir_engine::{Decoded, Decoder, Origin, Payload, RawBatch, Record};
 use weir_plan::{ColumnKind, PlanError, TIMESTAMP, Table, suggestion, type_name};
 
 use super::column::{self, Column, Field, Object};
 use super::fields::Fields;
-use super::header::record_text;
+use super::header::{has_no_prefix, record_text};
 use super::kind::Format;
 use super::layout::Layout;
 use super::time::TimeFormat;
@@ -206,15 +206,20 @@ fn each_text<'a>(
     decoded: &mut Decoded,
     mut push: impl FnMut(&'a str, usize) -> Result<(), String>,
 ) {
-    for (record, bytes) in batch.payloads() {
-        let key = batch.records[record].key.clone().filter(|_| has_text_key);
+    // One check of the whole batch costs far less than one for each record.
+    let all_text = simdutf8::basic::from_utf8(&batch.bytes).unwrap_or_default();
+    for (record, Record { key, payload, .. }) in batch.records.iter().enumerate() {
+        let Payload::Bytes(range) = payload else { continue };
+        let key = key.clone().filter(|_| has_text_key);
         if key.is_some_and(|key| std::str::from_utf8(&batch.bytes[key]).is_err()) {
             decoded
                 .rejected
                 .push((record, "its key is not UTF-8; declare the key's column as BYTEA".to_owned()));
             continue;
         }
-        match record_text(bytes).and_then(|text| push(text, decoded.records.len())) {
+        let plain_text = all_text.get(range.clone()).filter(|text| has_no_prefix(text));
+        let text = plain_text.map_or_else(|| record_text(&batch.bytes[range.clone()]), Ok);
+        match text.and_then(|text| push(text, decoded.records.len())) {
             Ok(()) => decoded.records.push(record as i64),
             Err(reason) => decoded.rejected.push((record, reason)),
         }

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, Visitor};
+use serde::de::{Deserializer, Error, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::json::{MAX_NESTING, excerpt, nests_too_deep};
+use super::flat;
+use super::json::{MAX_NESTING, Name, excerpt, nests_too_deep};
 use super::names::differ_only_by_case;
 
 /// What one object holds for each name. Reused from record to record.
@@ -27,11 +28,13 @@ enum Found<'a> {
 
 impl<'a> Fields<'a> {
     pub fn find(&mut self, text: &'a str, names: &[String]) -> Result<(), String> {
-        self.found.clear();
-        self.found.resize(names.len(), Found::Nothing);
-        self.may_be_envelope = false;
+        let mut scan = Scan::new(names, self);
+        if flat::visit_members(text, |name, raw| scan.note(scan.key_of(name), raw).ok()).is_some() {
+            scan.finish();
+            return Ok(());
+        }
         let mut parser = serde_json::Deserializer::from_str(text);
-        parser.deserialize_map(Scan { names, fields: self }).map_err(|error| syntax_problem(text, &error))?;
+        parser.deserialize_map(Scan::new(names, self)).map_err(|error| syntax_problem(text, &error))?;
         parser.end().map_err(|error| {
             format!(
                 "there is more after the JSON object, at column {}; a record is one object",
@@ -72,9 +75,75 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// Goes through the fields of one object.
 struct Scan<'s, 'a> {
     names: &'s [String],
     fields: &'s mut Fields<'a>,
+    /// The name after the last that was found, which is tried first.
+    likely: usize,
+    count: usize,
+    has_schema: bool,
+}
+
+impl<'s, 'a> Scan<'s, 'a> {
+    fn new(names: &'s [String], fields: &'s mut Fields<'a>) -> Self {
+        fields.found.clear();
+        fields.found.resize(names.len(), Found::Nothing);
+        fields.may_be_envelope = false;
+        Self { names, fields, likely: 0, count: 0, has_schema: false }
+    }
+
+    #[inline]
+    fn key_of(&self, key: &str) -> Key {
+        let names = self.names;
+        if names.get(self.likely).is_some_and(|name| name == key) {
+            return Key::Exact(self.likely);
+        }
+        if let Some(position) = names.iter().position(|name| name == key) {
+            return Key::Exact(position);
+        }
+        let is_alike = |name: &String| differ_only_by_case(name, key);
+        match names.iter().position(is_alike) {
+            // Columns that are told apart by case take only their own spelling.
+            Some(position) if names[position + 1..].iter().any(is_alike) => Key::Unknown,
+            Some(position) => Key::InOtherCase(position),
+            None if key == "schema" => Key::Schema,
+            None if key == "after" => Key::After,
+            None => Key::Unknown,
+        }
+    }
+
+    #[inline]
+    fn note(&mut self, key: Key, raw: &'a str) -> Result<(), String> {
+        let found = &mut self.fields.found;
+        self.count += 1;
+        match key {
+            Key::Exact(position) => {
+                // Parsers disagree on which of the two counts.
+                if matches!(found[position], Found::Exact(earlier) if earlier != raw) {
+                    return Err(format!("`{}` has two different values", self.names[position]));
+                }
+                found[position] = Found::Exact(raw);
+                self.likely = position + 1;
+            }
+            Key::InOtherCase(position) => {
+                found[position] = match found[position] {
+                    Found::Nothing => Found::InOtherCase(raw),
+                    Found::InOtherCase(earlier) if earlier != raw => Found::Conflicting,
+                    settled => settled,
+                };
+                self.likely = position + 1;
+            }
+            Key::Schema => self.has_schema = true,
+            Key::After => self.fields.may_be_envelope = true,
+            Key::Unknown => {}
+        }
+        Ok(())
+    }
+
+    fn finish(self) {
+        self.fields.may_be_envelope |= self.has_schema && self.count == 2;
+    }
 }
 
 impl<'a> Visitor<'a> for Scan<'_, 'a> {
@@ -84,39 +153,15 @@ impl<'a> Visitor<'a> for Scan<'_, 'a> {
         formatter.write_str("an object")
     }
 
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
-        let Self { names, fields } = self;
-        let (mut likely, mut count, mut has_schema) = (0, 0, false);
-        while let Some(key) = map.next_key_seed(KeyReader { names, likely })? {
+    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
+        while let Some(Name(name)) = map.next_key()? {
             let raw = map.next_value::<&RawValue>()?.get();
             if raw.len() > MAX_NESTING && nests_too_deep(raw) {
                 return Err(M::Error::custom(format!("it nests deeper than {MAX_NESTING} levels")));
             }
-            count += 1;
-            match key {
-                Key::Exact(position) => {
-                    // Parsers disagree on which of the two counts.
-                    if matches!(fields.found[position], Found::Exact(earlier) if earlier != raw) {
-                        let problem = format!("`{}` has two different values", names[position]);
-                        return Err(M::Error::custom(problem));
-                    }
-                    fields.found[position] = Found::Exact(raw);
-                    likely = position + 1;
-                }
-                Key::InOtherCase(position) => {
-                    fields.found[position] = match fields.found[position] {
-                        Found::Nothing => Found::InOtherCase(raw),
-                        Found::InOtherCase(earlier) if earlier != raw => Found::Conflicting,
-                        settled => settled,
-                    };
-                    likely = position + 1;
-                }
-                Key::Schema => has_schema = true,
-                Key::After => fields.may_be_envelope = true,
-                Key::Unknown => {}
-            }
+            self.note(self.key_of(&name), raw).map_err(M::Error::custom)?;
         }
-        fields.may_be_envelope |= has_schema && count == 2;
+        self.finish();
         Ok(())
     }
 }
@@ -129,46 +174,6 @@ enum Key {
     /// Debezium's `after`, which no column takes.
     After,
     Unknown,
-}
-
-/// Finds a key among the declared names, trying first the one after the last that was found.
-struct KeyReader<'s> {
-    names: &'s [String],
-    likely: usize,
-}
-
-impl<'a> DeserializeSeed<'a> for KeyReader<'_> {
-    type Value = Key;
-
-    fn deserialize<D: Deserializer<'a>>(self, parser: D) -> Result<Key, D::Error> {
-        parser.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for KeyReader<'_> {
-    type Value = Key;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a field name")
-    }
-
-    fn visit_str<E>(self, key: &str) -> Result<Key, E> {
-        if self.names.get(self.likely).is_some_and(|name| name == key) {
-            return Ok(Key::Exact(self.likely));
-        }
-        if let Some(position) = self.names.iter().position(|name| name == key) {
-            return Ok(Key::Exact(position));
-        }
-        let is_alike = |name: &String| differ_only_by_case(name, key);
-        Ok(match self.names.iter().position(is_alike) {
-            // Columns that are told apart by case take only their own spelling.
-            Some(position) if self.names[position + 1..].iter().any(is_alike) => Key::Unknown,
-            Some(position) => Key::InOtherCase(position),
-            None if key == "schema" => Key::Schema,
-            None if key == "after" => Key::After,
-            None => Key::Unknown,
-        })
-    }
 }
 
 fn syntax_problem(text: &str, error: &serde_json::Error) -> String {

@@ -35,3 +35,8 @@ pub fn record_text(mut bytes: &[u8]) -> Result<&str, String> {
         .map_err(|error| format!("the record is not valid UTF-8 at byte {}", error.valid_up_to()))?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
+
+/// Whether [`record_text`] would surely take nothing off it.
+pub(super) fn has_no_prefix(text: &str) -> bool {
+    matches!(text.as_bytes().first(), Some(b' '..=b'~'))
+}

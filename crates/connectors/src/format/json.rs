@@ -35,7 +35,7 @@ struct Members;
 
 /// Serde borrows a `Cow` only as a field.
 #[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct Name<'a>(#[serde(borrow)] pub Cow<'a, str>);
 
 impl<'a> Visitor<'a> for Members {
     type Value = Vec<Member<'a>>;
@@ -79,8 +79,9 @@ pub(super) fn nests_too_deep(raw: &str) -> bool {
 }
 
 /// The text of a valid JSON string.
+#[inline]
 pub fn unquote(raw: &str) -> Result<Cow<'_, str>, String> {
-    if raw.bytes().any(|byte| byte == b'\\') {
+    if raw.contains('\\') {
         serde_json::from_str(raw)
             .map(Cow::Owned)
             .map_err(|_| "has an escape that is not valid Unicode".to_owned())

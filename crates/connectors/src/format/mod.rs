@@ -6,6 +6,7 @@ mod decode;
 mod encode;
 pub mod envelope;
 mod fields;
+mod flat;
 mod header;
 pub mod json;
 mod kind;

@@ -88,6 +88,43 @@ impl TimeFormat {
     }
 }
 
+/// Reads a column of times. Neighbours mostly share their second, which is then parsed once.
+pub(super) struct TimeReader {
+    format: TimeFormat,
+    last_second: Option<([u8; 19], i64)>,
+}
+
+impl TimeReader {
+    pub fn new(format: TimeFormat) -> Self {
+        Self { format, last_second: None }
+    }
+
+    /// Like [`TimeFormat::parse`].
+    pub fn read(&mut self, text: &str) -> Result<i64, String> {
+        let Some((second, fraction_ns)) = split_off_fraction(text) else { return self.format.parse(text) };
+        let known = self.last_second.filter(|(last, _)| *last == second);
+        if let Some(time_ns) = known.and_then(|(_, second_ns)| second_ns.checked_add(fraction_ns)) {
+            return Ok(time_ns);
+        }
+        let time_ns = self.format.parse(text)?;
+        self.last_second = time_ns.checked_sub(fraction_ns).map(|second_ns| (second, second_ns));
+        Ok(time_ns)
+    }
+}
+
+/// None unless it is shaped like `2026-01-01T00:00:00.000Z`.
+fn split_off_fraction(text: &str) -> Option<([u8; 19], i64)> {
+    const UNITS_NS: [i64; 9] = [100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
+    let (second @ [.., b':', _, _, b':', _, _], [b'.', digits @ .., b'Z']) =
+        text.as_bytes().split_first_chunk::<19>()?
+    else {
+        return None;
+    };
+    let is_fraction = (1..=UNITS_NS.len()).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit);
+    let parts_ns = digits.iter().zip(UNITS_NS).map(|(digit, unit_ns)| i64::from(digit - b'0') * unit_ns);
+    is_fraction.then(|| (*second, parts_ns.sum()))
+}
+
 pub(crate) fn time_text(time_ns: i64) -> String {
     rfc3339(DateTime::from_timestamp_nanos(time_ns))
 }
@@ -105,5 +142,24 @@ pub(super) fn time_at(count: i64, unit: TimeUnit) -> Option<DateTime<Utc>> {
         TimeUnit::Millisecond => DateTime::from_timestamp_millis(count),
         TimeUnit::Microsecond => DateTime::from_timestamp_micros(count),
         TimeUnit::Nanosecond => Some(DateTime::from_timestamp_nanos(count)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{TimeFormat, TimeReader};
+
+    #[test]
+    fn a_time_is_the_same_whatever_was_read_before_it() {
+        let seconds =
+            ["2026-01-01T00:00:00", "2016-12-31 23:59:60", "1969-12-31T23:59:59", "2026-02-30T00:00:00"];
+        let edges = ["2262-04-11T23:47:16", "1677-09-21T00:12:43"];
+        let endings = [".5Z", ".999999999Z", ".000Z", "Z", ".1234567891Z", ".Z", ".1xZ", ".25+01:00", ".1Z"];
+        let mut reader = TimeReader::new(TimeFormat::Rfc3339);
+        for second in seconds.into_iter().chain(edges) {
+            for text in endings.map(|ending| format!("{second}{ending}")) {
+                assert_eq!(reader.read(&text), TimeFormat::Rfc3339.parse(&text), "{text}");
+            }
+        }
     }
 }

@@ -10,7 +10,7 @@ use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, Int64Array, ListArray, StructArray, UInt32Array, new_empty_array,
 };
 use datafusion::arrow::buffer::OffsetBuffer;
-use datafusion::arrow::compute::{LexicographicalComparator, SortOptions, concat, take, take_arrays};
+use datafusion::arrow::compute::{SortOptions, concat, take, take_arrays};
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::EmitTo;
@@ -18,8 +18,8 @@ use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
 use weir_plan::expr;
 
 use super::partial::{UPDATE, evaluate_each};
-use super::pick::comparator;
 use super::reducer::{Ranges, Reducer, Summary, moved, one_each};
+use super::row_order::RowOrder;
 use super::sum::Count;
 use crate::groups::{Arrangement, Groups};
 
@@ -47,7 +47,7 @@ pub(super) enum Finisher {
 
 impl Gather {
     /// Sorts and deduplicates leading `ranges`, until they hold `limit` values.
-    fn arrange(&self, order: &LexicographicalComparator, ranges: &Ranges, limit: usize) -> Arrangement {
+    fn arrange(&self, order: &RowOrder, ranges: &Ranges, limit: usize) -> Arrangement {
         let mut arranged = Arrangement { order: Vec::new(), ranges: Vec::new() };
         // Windows overlap, so rows known to be in order are not compared again.
         let (mut rows, mut in_order) = (Vec::new(), 0..0);
@@ -106,7 +106,7 @@ impl Gather {
 impl Reducer for Gather {
     fn start(&self, inputs: &[ArrayRef], ranges: &Ranges) -> Result<Vec<ArrayRef>> {
         let Arrangement { order, ranges } =
-            self.arrange(&comparator(inputs, &self.order)?, ranges, usize::MAX);
+            self.arrange(&RowOrder::new(inputs, &self.order)?, ranges, usize::MAX);
         let fields = expr::schema(inputs.iter().map(|input| input.data_type())).fields().clone();
         let rows = StructArray::try_new(fields, take_arrays(inputs, &UInt32Array::from(order), None)?, None)?;
         let offsets = OffsetBuffer::from_lengths(ranges.iter().map(|range| range.len()));
@@ -131,7 +131,7 @@ impl Reducer for Gather {
         // A window that no row has entered or left has the result of the one before.
         let mut changed = ranges.clone();
         changed.dedup();
-        let order = comparator(&columns, &self.order)?;
+        let order = RowOrder::new(&columns, &self.order)?;
         let mut rest = &changed[..];
         let mut parts = Vec::new();
         while parts.is_empty() || !rest.is_empty() {

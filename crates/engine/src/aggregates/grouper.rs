@@ -12,7 +12,7 @@ use datafusion::arrow::array::{
     UInt32Array, new_empty_array,
 };
 use datafusion::arrow::buffer::{BooleanBuffer, ScalarBuffer};
-use datafusion::arrow::compute::{filter, prep_null_mask_filter, take, take_arrays};
+use datafusion::arrow::compute::{filter, prep_null_mask_filter, take_arrays};
 use datafusion::arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::Result;
 use datafusion::physical_expr::PhysicalExpr;
@@ -263,7 +263,7 @@ impl Grouper {
         // The keys are only there to keep the other columns in their places.
         let arranged = [keys, &take_columns(rest, &order.into())?].concat();
         let key_rows = UInt32Array::from(key_rows);
-        let mut values = take_arrays(keys, &key_rows, None)?;
+        let mut values = take_columns(keys, &key_rows)?;
         for aggregate in &self.aggregates {
             values.extend(step(aggregate, &arranged, ranges)?);
         }
@@ -312,18 +312,18 @@ impl Grouper {
     ) -> Result<Finished> {
         let keys = &groups.rows.values[..self.keys.len()];
         let (parts, failures) = isolate(groups.due_ns.len(), |part| {
-            let unread = || Ok(Arc::new(NullArray::new(part.len())) as ArrayRef);
+            let unread = || Arc::new(NullArray::new(part.len())) as ArrayRef;
             let key_rows = groups.key_rows.slice(part.start, part.len());
             let mut columns = vec![self.windows(groups, &part)];
             for (key, field) in keys.iter().zip(&self.node.schema.fields()[1..]) {
-                columns.push(if field.data_type().is_null() {
-                    unread()
+                if field.data_type().is_null() {
+                    columns.push(unread());
                 } else {
-                    take(key, &key_rows, None)
-                }?);
+                    columns.extend(take_columns(std::slice::from_ref(key), &key_rows)?);
+                }
             }
             for (index, aggregate) in self.aggregates.iter().enumerate() {
-                columns.push(if aggregate.is_read { result(index, part.clone())? } else { unread()? });
+                columns.push(if aggregate.is_read { result(index, part.clone())? } else { unread() });
             }
             let mut tags = Tags::at(groups.due_ns.slice(part.start, part.len()));
             if groups.is_revisable {

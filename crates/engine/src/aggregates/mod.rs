@@ -13,6 +13,7 @@ mod multiset;
 mod partial;
 mod pick;
 mod reducer;
+mod row_order;
 mod running;
 mod sum;
 mod trackers;

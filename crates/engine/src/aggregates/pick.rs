@@ -3,23 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, AsArray, UInt32Array};
-use datafusion::arrow::compute::{LexicographicalComparator, SortColumn, SortOptions, take, take_arrays};
+use datafusion::arrow::array::{ArrayRef, UInt32Array};
+use datafusion::arrow::compute::{SortOptions, take, take_arrays};
 use datafusion::common::Result;
 
 use super::reducer::{Ranges, Reducer, Summary, indices, is_each_row, moved};
+use super::row_order::RowOrder;
 
 /// Its inputs and its state are the columns to sort by. The last one is the value.
 pub(super) struct Pick {
     pub order: Vec<SortOptions>,
-}
-
-pub(super) fn comparator(columns: &[ArrayRef], order: &[SortOptions]) -> Result<LexicographicalComparator> {
-    let columns = columns
-        .iter()
-        .zip(order)
-        .map(|(values, &options)| SortColumn { values: values.clone(), options: Some(options) });
-    Ok(LexicographicalComparator::try_new(&columns.collect::<Vec<_>>())?)
 }
 
 impl Pick {
@@ -27,10 +20,7 @@ impl Pick {
         if ranges.iter().all(|range| range.len() == 1) {
             return Ok(UInt32Array::from_iter_values(ranges.iter().map(|range| range.start)));
         }
-        // A column that only marks the rows that hold a value usually marks them all.
-        let is_all_true = columns[0].as_boolean_opt().is_some_and(|marks| marks.true_count() == marks.len());
-        let first = usize::from(is_all_true && columns.len() > 1);
-        let order = comparator(&columns[first..], &self.order[first..])?;
+        let order = RowOrder::new(columns, &self.order)?;
         if ranges.is_sorted_by(|earlier, later| earlier.end <= later.start) {
             let best = |range| indices(range).min_by(|&left, &right| order.compare(left, right));
             return Ok(ranges.iter().map(|range| best(range).map(|row| row as u32)).collect());

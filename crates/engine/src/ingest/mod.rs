@@ -4,8 +4,10 @@ mod account;
 mod admission;
 mod lookup_table;
 mod readers;
+mod stretches;
 
 pub(crate) use account::{Verdicts, account};
 pub use admission::{Admission, Admitted};
 pub(crate) use lookup_table::LookupTable;
 pub(crate) use readers::{Reader, Readers};
+pub(crate) use stretches::{Stretch, Stretches};

@@ -6,6 +6,7 @@ use std::time::Duration;
 use weir_plan::Pipeline;
 
 use super::admission::Admission;
+use super::stretches::Stretches;
 use crate::error::{Error, Fault};
 use crate::retry::RetryPolicy;
 use crate::source::{Bookmark, PartitionEnd, RawBatch, Source, Span};
@@ -30,10 +31,29 @@ pub(crate) struct Reader {
     pub admission: Admission,
     /// None if no window depends on it, so that it has no say in the clock.
     pub rules: Option<Rules>,
-    /// Read while the batches before them were being decoded.
+    /// Read, and yet to be decoded.
     pub ahead: Vec<RawBatch>,
+    /// The batch before those, while it is taken row by row.
+    stretches: Option<Stretches>,
     /// Where each partition ended at the last probe.
     ends: BTreeMap<i32, i64>,
+}
+
+impl Reader {
+    /// Those that may give more rows.
+    fn open_partitions(&self) -> Vec<i32> {
+        let waiting = self.ahead.iter().chain(self.stretches.as_ref().map(|stretches| &stretches.batch));
+        self.source.open_partitions().into_iter().chain(waiting.map(|batch| batch.partition)).collect()
+    }
+
+    fn start_next_batch(&mut self, wall_ns: i64) -> Result<(), Error> {
+        if !self.ahead.is_empty() {
+            let batch = self.ahead.remove(0);
+            let admitted = self.admission.admit(&batch, Some(wall_ns))?;
+            self.stretches = Some(Stretches::new(batch, admitted, wall_ns));
+        }
+        Ok(())
+    }
 }
 
 impl Readers {
@@ -56,6 +76,7 @@ impl Readers {
                 admission: Admission::new(&planned.table, input.decoder)?,
                 rules: event_time.map(|time| Rules { delay_ns: time.delay_ns, idle_ns }),
                 ahead: Vec::new(),
+                stretches: None,
                 ends: BTreeMap::new(),
             });
         }
@@ -95,15 +116,45 @@ impl Readers {
         Ok(batches)
     }
 
+    /// Polls the sources that have no stretches left.
+    pub fn refill_stretches(&mut self, wanted: usize) -> Result<(), Error> {
+        for source in 0..self.readers.len() {
+            if self.readers[source].stretches.is_none() {
+                self.readers[source].ahead = self.poll(source, wanted)?;
+                self.readers[source].start_next_batch(self.retries.wall.now_ns())?;
+            }
+        }
+        self.follow_partitions();
+        Ok(())
+    }
+
+    /// Those of the partition with the lowest watermark, and its source.
+    pub fn take_earliest_stretches(&mut self) -> Option<(usize, Stretches)> {
+        let watermarks = self.readers.iter().enumerate().filter_map(|(source, reader)| {
+            let partition =
+                self.clock.partitions().get(&(source, reader.stretches.as_ref()?.batch.partition));
+            Some((partition.map(|partition| partition.watermark_ns()), source))
+        });
+        let (_, source) = watermarks.min()?;
+        Some((source, self.readers[source].stretches.take()?))
+    }
+
+    /// Returns whether the source has more without another poll.
+    pub fn put_back(&mut self, source: usize, stretches: Stretches) -> Result<bool, Error> {
+        let reader = &mut self.readers[source];
+        if stretches.is_done() {
+            reader.start_next_batch(self.retries.wall.now_ns())?;
+        } else {
+            reader.stretches = Some(stretches);
+        }
+        Ok(reader.stretches.is_some())
+    }
+
     /// Moves the clock as far as the rows that were read allow.
     pub fn tick(&mut self) {
         self.follow_partitions();
         self.clock.tick();
-        if self
-            .readers
-            .iter()
-            .all(|reader| reader.ahead.is_empty() && reader.source.open_partitions().is_empty())
-        {
+        if self.readers.iter().all(|reader| reader.open_partitions().is_empty()) {
             self.clock.end();
         }
     }
@@ -112,7 +163,7 @@ impl Readers {
         let wall_ns = self.retries.wall.now_ns();
         for (source, reader) in self.readers.iter().enumerate() {
             if let Some(rules) = reader.rules {
-                self.clock.follow(source, &reader.source.open_partitions(), rules, wall_ns);
+                self.clock.follow(source, &reader.open_partitions(), rules, wall_ns);
             }
         }
     }

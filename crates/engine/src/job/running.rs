@@ -8,7 +8,7 @@ use weir_state::Snapshot;
 use super::intake::{FEW_RECORDS, batches_per_poll, record_count, route};
 use crate::commit::{Commit, Commits, Outputs, Progress};
 use crate::error::Error;
-use crate::ingest::{Admitted, Reader, Readers, account};
+use crate::ingest::{Admitted, Reader, Readers, Stretch, Stretches, account};
 use crate::retry::RetryPolicy;
 use crate::runtime::{Dataflow, Produced, Routed};
 use crate::source::{RawBatch, Span};
@@ -103,17 +103,8 @@ impl Running {
     }
 
     fn turn(&mut self) -> Result<(), Error> {
-        let mut records = 0;
-        for source in 0..self.readers.readers.len() {
-            let batches = self.readers.poll(source, batches_per_poll(&self.config))?;
-            records += record_count(&batches);
-            match self.config.arrival {
-                Arrival::RowByRow => {
-                    batches.iter().try_for_each(|batch| self.take_in_row_by_row(source, batch))?
-                }
-                _ => self.take_in(source, &batches)?,
-            }
-        }
+        let records =
+            if self.config.arrival == Arrival::RowByRow { self.read_row_by_row()? } else { self.read()? };
         self.records_since_advance += records;
         self.readers.tick();
         if self.has_ended() {
@@ -132,6 +123,32 @@ impl Running {
             self.retries.wall.pause(IDLE_PAUSE.min(self.readers.until_probe()).min(until_checkpoint));
         }
         Ok(())
+    }
+
+    /// Returns the number of records, like the next.
+    fn read(&mut self) -> Result<usize, Error> {
+        let mut records = 0;
+        for source in 0..self.readers.readers.len() {
+            let batches = self.readers.poll(source, batches_per_poll(&self.config))?;
+            records += record_count(&batches);
+            self.take_in(source, &batches)?;
+        }
+        Ok(records)
+    }
+
+    /// The source that is furthest behind goes first, so that none shields another's rows from being late.
+    fn read_row_by_row(&mut self) -> Result<usize, Error> {
+        self.readers.refill_stretches(batches_per_poll(&self.config))?;
+        let mut records = 0;
+        while let Some((source, mut stretches)) = self.readers.take_earliest_stretches() {
+            records += self.take_in_stretch(source, &mut stretches)?;
+            let has_more = self.readers.put_back(source, stretches)?;
+            // Its next poll may bring earlier rows than the others have. But a checkpoint must leave none out.
+            if !has_more && self.saving.is_none() {
+                break;
+            }
+        }
+        Ok(records)
     }
 
     fn take_in(&mut self, source: usize, batches: &[RawBatch]) -> Result<(), Error> {
@@ -163,30 +180,18 @@ impl Running {
         self.hand_over(all)
     }
 
-    /// Lets the clock catch up before each row that is behind it, as if rows had come one by one.
-    fn take_in_row_by_row(&mut self, source: usize, batch: &RawBatch) -> Result<(), Error> {
-        let wall_ns = self.retries.wall.now_ns();
-        let reader = &self.readers.readers[source];
-        let delay_ns = reader.rules.map_or(0, |rules| rules.delay_ns);
-        let admitted = reader.admission.admit(batch, Some(wall_ns))?;
-        let times = admitted.trusted_times(batch, wall_ns);
-        let records = Vec::from_iter(admitted.rows.tags.records());
-        let mut first_row = 0;
-        let mut first_record = 0;
-        while first_record < batch.records.len() {
-            let end_row = first_row + rows_in_order(&times[first_row..], delay_ns, self.dataflow.settled_ns);
-            let end_record = records.get(end_row).copied().unwrap_or(batch.records.len());
-            let routed = self.dataflow.router().route(source, &admitted.rows.slice(first_row..end_row));
-            self.dataflow.graph.check_lookups()?;
-            self.readers.clock.observe((source, batch.partition), &times[first_row..end_row], wall_ns);
-            let produced = self.account(source, batch, first_record..end_record, &admitted, routed)?;
-            self.hand_over(produced)?;
-            self.readers.clock.tick();
-            self.advance()?;
-            first_row = end_row;
-            first_record = end_record;
-        }
-        Ok(())
+    /// Then lets the clock catch up. Returns the number of records.
+    fn take_in_stretch(&mut self, source: usize, stretches: &mut Stretches) -> Result<usize, Error> {
+        let delay_ns = self.readers.readers[source].rules.map_or(0, |rules| rules.delay_ns);
+        let Stretch { rows, records } = stretches.take_next(delay_ns, self.dataflow.settled_ns);
+        let Stretches { batch, admitted, times_ns, .. } = stretches;
+        let routed = self.dataflow.router().route(source, &admitted.rows.slice(rows.clone()));
+        self.dataflow.graph.check_lookups()?;
+        self.readers.clock.observe((source, batch.partition), &times_ns[rows], self.retries.wall.now_ns());
+        let produced = self.account(source, batch, records.clone(), admitted, routed)?;
+        self.hand_over(produced)?;
+        self.readers.clock.tick();
+        self.advance().map(|()| records.len())
     }
 
     /// Counts `records`, and reports those that were set aside. Returns what the others came to.
@@ -314,18 +319,4 @@ fn progress(
         stage.marks = *marks;
     }
     progress
-}
-
-/// How many of the first rows can be taken at once: none of them is behind the watermark that those
-/// before it would give, and a row that is behind it already comes alone.
-fn rows_in_order(times_ns: &[i64], delay_ns: i64, mut watermark_ns: i64) -> usize {
-    let mut count = 0;
-    for &time_ns in times_ns {
-        if time_ns < watermark_ns {
-            return count.max(1);
-        }
-        watermark_ns = watermark_ns.max(time_ns - delay_ns);
-        count += 1;
-    }
-    count
 }

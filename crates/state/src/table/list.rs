@@ -70,12 +70,12 @@ impl Table {
                 let mut reader = BlockReader::new(run);
                 let blocks = run.blocks();
                 let first = blocks.partition_point(|block| groups.is_after(block.last_key));
-                for index in first..blocks.len() {
+                for (index, block) in blocks.iter().enumerate().skip(first) {
                     let mut bytes = reader.block(index, || index)?;
                     let keys = std::iter::from_fn(|| Entry::split_off(&mut bytes)).map(|entry| entry.key);
                     let keys = keys.filter(|&key| groups.contains(key));
                     requests.extend(keys.map(|key| Request { key, times: i64::MIN..i64::MAX }));
-                    if !groups.contains(blocks[index].last_key) {
+                    if !groups.contains(block.last_key) {
                         break;
                     }
                 }

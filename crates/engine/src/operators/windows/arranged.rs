@@ -46,11 +46,13 @@ impl<'a> Arranged<'a> {
             groups.sort_by_row(|row| clusters[row]);
         }
         let mut by_group = groups.arrange();
-        for range in by_group.ranges.iter().filter(|range| range.len() > 1) {
-            by_group.order[range.start as usize..range.end as usize]
-                .sort_by_key(|&row| states.times[row as usize]);
+        let mut times = Vec::from_iter(by_group.order.iter().map(|&row| states.times[row as usize]));
+        for range in by_group.ranges.iter().map(|range| range.start as usize..range.end as usize) {
+            if !times[range.clone()].is_sorted() {
+                by_group.order[range.clone()].sort_by_key(|&row| states.times[row as usize]);
+                times[range].sort_unstable();
+            }
         }
-        let times = by_group.order.iter().map(|&row| states.times[row as usize]).collect();
         Ok(Self { panes, states, by_group, times })
     }
 
@@ -79,6 +81,10 @@ impl<'a> Arranged<'a> {
         &self.by_group.order[self.positions(groups)]
     }
 
+    pub fn panes_of(&self, groups: &Range<usize>) -> &[i64] {
+        &self.times[self.positions(groups)]
+    }
+
     /// The panes of the groups' rows from `first` on, in order.
     pub fn panes_from<'s>(
         &'s self,
@@ -86,7 +92,7 @@ impl<'a> Arranged<'a> {
         first: i64,
         scratch: &'s mut Vec<i64>,
     ) -> &'s [i64] {
-        let panes = &self.times[self.positions(groups)];
+        let panes = self.panes_of(groups);
         if groups.len() == 1 {
             return &panes[panes.partition_point(|&pane| pane < first)..];
         }

@@ -195,7 +195,8 @@ impl Panes {
         if first > last {
             return None;
         }
-        let most_rows = step_rows(share);
+        // Windows that share no panes gain nothing from long steps, and short ones take less memory.
+        let most_rows = step_rows(share).min(TUMBLE_STEP_ROWS.saturating_mul(self.width() as usize));
         let mut fits = |window: i64| {
             let rows = rows_due(window);
             let results = rows.saturating_mul(self.due_for().min(window + 1 - first) as usize);
@@ -266,6 +267,7 @@ impl Panes {
 
 /// A step gives at most about this many results for each row that it may take.
 const RESULTS_PER_ROW: usize = 8;
+const TUMBLE_STEP_ROWS: usize = 1 << 15;
 
 /// The most rows of state that one step should take on.
 pub(super) fn step_rows(share: &Share) -> usize {

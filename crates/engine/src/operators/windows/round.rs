@@ -15,9 +15,12 @@ use crate::operators::operator::{Context, Step, Withdrawal};
 /// To add up this many rows costs about as much as having a frame.
 const FRAME_COST: usize = 48;
 /// A row or a result costs about this many times more in a frame.
-const RUNNING_COST: usize = 4;
+const RUNNING_COST: usize = 5;
 /// Work is done in parts of about this many rows, which stay in the processor's cache.
 const ROWS_AT_ONCE: usize = 1 << 13;
+
+/// What wakes an anchor: the anchor, a pane and a row of the news. A timer has the pane -1.
+type Cause = (Key, i64, u32);
 
 /// An anchor that has news or a timer.
 struct Woken {
@@ -43,6 +46,26 @@ pub(super) struct Round<'a, 'c> {
 /// left it meanwhile.
 pub(super) fn first_kept(panes: &Panes, step: Step, frames: &Frames) -> i64 {
     panes.first_needed(step) - if frames.is_empty() { 0 } else { panes.width() / 4 }
+}
+
+/// Anchors are hashes, so their leading bits alone put them nearly in order.
+fn sorted_by_anchor(causes: &[Cause]) -> Vec<Cause> {
+    let anchors = || causes.iter().map(|(anchor, ..)| *anchor);
+    let (Some(lowest), Some(highest)) = (anchors().min(), anchors().max()) else { return Vec::new() };
+    let bucket_bits = (causes.len() / 4).max(2).ilog2();
+    let shift = (Key::BITS - (highest - lowest).leading_zeros()).saturating_sub(bucket_bits);
+    let bucket_of = |anchor: Key| ((anchor - lowest) >> shift) as usize;
+    let mut next = vec![0_u32; bucket_of(highest) + 2];
+    anchors().for_each(|anchor| next[bucket_of(anchor) + 1] += 1);
+    (1..next.len()).for_each(|bucket| next[bucket] += next[bucket - 1]);
+    let mut sorted = vec![Cause::default(); causes.len()];
+    for cause in causes {
+        let position = &mut next[bucket_of(cause.0)];
+        sorted[*position as usize] = *cause;
+        *position += 1;
+    }
+    sorted.chunk_by_mut(|one, other| bucket_of(one.0) == bucket_of(other.0)).for_each(<[_]>::sort_unstable);
+    sorted
 }
 
 impl<'a, 'c> Round<'a, 'c> {
@@ -107,7 +130,6 @@ impl<'a, 'c> Round<'a, 'c> {
         let punctual_rows = punctual.as_ref().map_or(0, Entries::len);
         let news = Entries::concat(punctual.into_iter().chain(overdue.as_ref().map(by_pane)))?;
 
-        // Each cause as its anchor, its pane and its row. A timer comes first, and has no row.
         let mut causes = Vec::new();
         for (entries, is_timer) in [(&news, false), (&timers, true)] {
             let Some(Entries { keys, times, .. }) = entries else { continue };
@@ -115,8 +137,8 @@ impl<'a, 'c> Round<'a, 'c> {
                 (0..keys.len()).map(|row| (keys[row], if is_timer { -1 } else { times[row] }, row as u32)),
             );
         }
-        causes.sort_unstable();
-        let first_changed = |&(_, pane, row): &(Key, i64, u32)| match (&timers, &overdue) {
+        let causes = sorted_by_anchor(&causes);
+        let first_changed = |&(_, pane, row): &Cause| match (&timers, &overdue) {
             (Some(timers), _) if pane < 0 => timers.times[row as usize],
             (_, Some(overdue)) if row as usize >= punctual_rows => {
                 overdue.times[row as usize - punctual_rows]
@@ -226,8 +248,16 @@ impl<'a, 'c> Round<'a, 'c> {
         Ok(Some(self.panes.hash(&others, &states.values, states.len())?))
     }
 
-    /// Whether to give a frame to an anchor with this many rows of state, of which some are new.
-    fn is_busy(&self, rows: usize, news: usize, groups: usize, due_windows: usize, has_room: bool) -> bool {
+    /// Whether to give a frame to an anchor with these groups.
+    fn is_busy(
+        &self,
+        woken: &Woken,
+        arranged: &Arranged,
+        groups: &Range<usize>,
+        due_windows: usize,
+        has_room: bool,
+    ) -> bool {
+        let news = woken.news.len();
         if self.panes.grouper.needs_all_rows() {
             // A frame spares such an aggregate only the windows in which its group has no news.
             if self.panes.due_for() > 1 && has_room && news < due_windows {
@@ -236,7 +266,10 @@ impl<'a, 'c> Round<'a, 'c> {
                 return false;
             }
         }
-        rows + groups * due_windows > FRAME_COST + RUNNING_COST * (news + due_windows)
+        let panes = arranged.panes_of(groups);
+        let first_held = woken.windows.end - 1 - self.panes.width();
+        let leaving = panes.iter().filter(|&&pane| pane < first_held).count();
+        panes.len() + groups.len() * due_windows > FRAME_COST + RUNNING_COST * (news + leaving + due_windows)
     }
 
     /// `history`, followed by these parts of the news.
@@ -309,8 +342,7 @@ impl<'a, 'c> Round<'a, 'c> {
             self.schedule(woken, recent.iter().copied(), &mut due);
             let rows = arranged.rows_of(&groups);
             let due_count = due.iter().map(|windows| (windows.end - windows.start) as usize).sum();
-            if due_count > 0 && self.is_busy(rows.len(), woken.news.len(), groups.len(), due_count, has_room)
-            {
+            if due_count > 0 && self.is_busy(woken, &arranged, &groups, due_count, has_room) {
                 let frame = Frame::new(woken.windows.start - panes.width(), chain);
                 let mut trip = Trip::new(woken.anchor, frame, due.clone());
                 trip.rows = rows.to_vec();
