@@ -112,6 +112,11 @@ impl State {
         self.segments().map(AnySegment::disk_bytes).sum()
     }
 
+    /// In memory or on disk.
+    pub fn table_bytes(&self) -> usize {
+        self.tables.values().flat_map(|table| &table.runs).map(Segment::length).sum()
+    }
+
     fn cache_bytes(&self) -> usize {
         self.cache.as_ref().map_or(0, |cache| cache.bytes())
     }

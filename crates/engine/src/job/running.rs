@@ -22,9 +22,8 @@ const IDLE_PAUSE: Duration = Duration::from_millis(200);
 const MAX_OUTBOX_BYTES: usize = 32 << 20;
 /// Results that only late rows have made due wait for up to this long, and so do those of a backlog.
 const GATHERING_NS: i64 = 500_000_000;
-/// A watermark this far behind wall time shows a backlog. It is worked off in steps of this many records.
+/// A watermark this far behind wall time shows a backlog. It is worked off in whole steps.
 const BACKLOG_NS: i64 = 10_000_000_000;
-const BACKLOG_RECORDS: usize = 1 << 17;
 
 pub(super) struct Running {
     config: Config,
@@ -228,7 +227,7 @@ impl Running {
         let clock = &self.readers.clock;
         let has_backlog = records >= FEW_RECORDS
             && wall_ns - clock.watermark_ns() > BACKLOG_NS
-            && self.records_since_advance < BACKLOG_RECORDS;
+            && self.records_since_advance < self.dataflow.step_rows() * self.config.threads;
         let may_wait = wall_ns - self.advanced_at_ns < GATHERING_NS;
         if may_wait && (has_backlog || self.dataflow.has_only_revisions(clock.now_ns())) {
             return Ok(());

@@ -49,6 +49,8 @@ pub(crate) struct Step {
     pub next_final_ns: i64,
     /// Higher for each later step.
     pub number: u64,
+    /// The most rows of state that a stage should take on in it, on one thread.
+    pub most_rows: usize,
 }
 
 impl Step {

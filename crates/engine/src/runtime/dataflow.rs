@@ -1,5 +1,7 @@
 //! All threads' stages, and the steps in which they move through time together.
 
+use std::ops::RangeInclusive;
+
 use datafusion::common::DataFusionError;
 use rayon::prelude::*;
 use weir_state::{Files, KeyGroups, SavedState, Share, Snapshot, State};
@@ -17,6 +19,9 @@ use crate::rows::{Rows, isolate};
 const STATE_SHARE: usize = 2;
 /// With less than this to work on, waking other threads costs more than they save.
 const SMALL_BYTES: usize = 128 << 10;
+/// How many rows of state one thread takes on in a step, unless memory is short.
+const STEP_ROWS: RangeInclusive<usize> = 1 << 17..=1 << 19;
+const TYPICAL_ROW_BYTES: usize = 128;
 
 pub(crate) struct Dataflow {
     pub graph: Graph,
@@ -139,6 +144,7 @@ impl Dataflow {
                 clock_ns: closed_ns,
                 next_final_ns: final_ns,
                 number: self.steps,
+                most_rows: self.step_rows(),
             };
             self.run(stage, step, Work { takes_in: true, advances: false, is_due: false })?;
         }
@@ -167,11 +173,25 @@ impl Dataflow {
         })
     }
 
+    /// How many rows one thread should take on in a step. Each step may read much of the tables, so
+    /// it grows with them.
+    pub fn step_rows(&self) -> usize {
+        let table_bytes = self.shards[0].states.iter().map(State::table_bytes).sum::<usize>();
+        let wanted = (table_bytes / TYPICAL_ROW_BYTES).clamp(*STEP_ROWS.start(), *STEP_ROWS.end());
+        wanted.min(self.share.working_bytes() / TYPICAL_ROW_BYTES).max(64)
+    }
+
     /// For each stage that has something due: how far it can go in one step.
     fn reaches(&mut self, clock_ns: i64) -> Vec<Option<i64>> {
+        let most_rows = self.step_rows();
         let reaches = self.graph.stages.iter().zip(&self.marks).enumerate().map(|(index, (stage, marks))| {
-            let step =
-                Step { closed_ns: marks.closed_ns, final_ns: marks.final_ns, clock_ns, ..Step::default() };
+            let step = Step {
+                closed_ns: marks.closed_ns,
+                final_ns: marks.final_ns,
+                clock_ns,
+                most_rows,
+                ..Step::default()
+            };
             let operator = &self.graph.vertices[stage.vertex].operator;
             self.shards.iter_mut().filter_map(|shard| operator.reach(&mut shard.states[index], step)).min()
         });
@@ -185,13 +205,14 @@ impl Dataflow {
         self.settled_ns = self.settled_ns.max(watermark_ns.min(until_ns));
         let has_worked = reaches.iter().any(Option::is_some);
         self.steps += u64::from(has_worked);
+        let (number, most_rows) = (self.steps, self.step_rows());
         let mut all = Produced::default();
         // A stage that gets results takes them all in the step that gave them.
         let mut has_results = vec![false; reaches.len()];
         for (stage, reach) in reaches.iter().enumerate() {
             let Marks { closed_ns, final_ns } = self.marks[stage];
             let next_final_ns = final_ns.max(self.settled_ns - self.graph.stages[stage].grace_ns);
-            let step = Step { closed_ns, final_ns, clock_ns: until_ns, next_final_ns, number: self.steps };
+            let step = Step { closed_ns, final_ns, clock_ns: until_ns, next_final_ns, number, most_rows };
             let work = Work { takes_in: has_results[stage], advances: true, is_due: reach.is_some() };
             let mut produced = self.run(stage, step, work)?;
             self.marks[stage] = Marks { closed_ns: closed_ns.max(until_ns), final_ns: next_final_ns };

@@ -170,7 +170,7 @@ impl Segment<Run> {
         }
     }
 
-    pub(super) fn length(&self) -> usize {
+    pub(crate) fn length(&self) -> usize {
         self.blocks().last().map_or(0, |block| block.bytes().end)
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Chunk {
     bytes: usize,
     lowest_key: Key,
     highest_key: Key,
+    /// Whether its times hold so much that they will be read a few key groups at once.
+    pub is_crowded: bool,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -55,7 +57,7 @@ impl Chunk {
     pub fn new(entries: &Entries) -> Result<Self> {
         let entries = entries.sorted_by(|row| entries.times[row])?;
         let [lowest_key, highest_key] = key_bounds(&entries);
-        Ok(Self { bytes: entries.bytes(), entries, lowest_key, highest_key })
+        Ok(Self { bytes: entries.bytes(), entries, lowest_key, highest_key, is_crowded: false })
     }
 
     fn rows_in(&self, times: &Range<i64>) -> Range<usize> {
@@ -92,7 +94,8 @@ impl Content for Chunk {
     fn write(&self, out: &mut Writer) -> Result<Arc<[Block]>> {
         let count = self.entries.len();
         let rows_per_block = count.div_ceil(self.bytes.div_ceil(BLOCK_BYTES));
-        let entries = self.in_block_order(rows_per_block)?;
+        let entries =
+            if self.is_crowded { self.in_block_order(rows_per_block)? } else { self.entries.clone() };
         let start = out.offset;
         let blocks = (0..count).step_by(rows_per_block).map(|first| {
             let part = entries.slice(first..count.min(first + rows_per_block));
@@ -130,6 +133,7 @@ impl Block {
             entries: Entries::from_batch(&from_ipc(bytes)?),
             lowest_key,
             highest_key,
+            is_crowded: false,
         })
     }
 

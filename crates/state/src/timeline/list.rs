@@ -6,7 +6,7 @@ use super::chunk::{Chunk, Size};
 use crate::entries::Entries;
 use crate::error::{Error, Result};
 use crate::key::{Key, KeyGroups};
-use crate::segment::{AnySegment, Segment, tail_to_merge};
+use crate::segment::{AnySegment, Content, Segment, tail_to_merge};
 use crate::share::Share;
 
 /// With no more chunks than this, merging them costs more than it saves.
@@ -28,30 +28,37 @@ impl Timeline {
     }
 
     pub fn push(&mut self, entries: &Entries) -> Result<()> {
-        self.push_and_fold::<Error>(entries, Ok)
+        self.push_and_fold::<Error>(entries, 1, Ok)
     }
 
-    /// When small chunks are merged, `fold` may make fewer entries of theirs.
+    /// When small chunks are merged, `fold` may make fewer entries of theirs. `span` is how many
+    /// times have to be read together.
     pub fn push_and_fold<E: From<Error>>(
         &mut self,
         entries: &Entries,
+        span: i64,
         fold: impl FnOnce(Entries) -> std::result::Result<Entries, E>,
     ) -> std::result::Result<(), E> {
-        self.add(entries)?;
+        self.add(entries, span)?;
         let Some(count) = self.tail_to_merge() else { return Ok(()) };
         let tail =
             Self { share: self.share.clone(), chunks: self.chunks.split_off(self.chunks.len() - count) };
         if let Some(merged) = tail.read(&ALL_TIMES, self.share.groups)? {
             drop(tail);
-            self.add(&fold(merged)?)?;
+            self.add(&fold(merged)?, span)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, entries: &Entries) -> Result<()> {
-        if !entries.is_empty() {
-            self.chunks.push(Segment::new(Chunk::new(entries)?, entries.types().into(), self.share.groups));
+    fn add(&mut self, entries: &Entries, span: i64) -> Result<()> {
+        if entries.is_empty() {
+            return Ok(());
         }
+        let mut chunk = Chunk::new(entries)?;
+        let end = chunk.typical_time().saturating_add(1);
+        let bytes = chunk.bytes() + self.size_in(&(end - span..end)).bytes;
+        chunk.is_crowded = bytes > self.share.working_bytes() / 2;
+        self.chunks.push(Segment::new(chunk, entries.types().into(), self.share.groups));
         Ok(())
     }
 

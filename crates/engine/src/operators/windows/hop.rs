@@ -10,11 +10,14 @@ use weir_state::{Entries, State, Update};
 
 use super::chain::Chain;
 use super::frames::Frames;
-use super::panes::{Arrival, HISTORY, OVERDUE, PANES, Panes, TIMERS, step_rows};
+use super::panes::{Arrival, HISTORY, OVERDUE, PANES, Panes, TIMERS};
 use super::round::{Round, first_kept};
 use crate::error::Error;
 use crate::operators::operator::{Context, Delta, Operator, Step};
 use crate::rows::Rows;
+
+/// A long step is worked off in parts of about this many rows, by key group.
+const PART_ROWS: usize = 1 << 17;
 
 pub(in crate::operators) struct Hop {
     pub panes: Panes,
@@ -56,8 +59,7 @@ impl Operator for Hop {
         let first_others = [OVERDUE, TIMERS].map(|name| state.timeline(name).first_time_from(0));
         let first =
             first_pane.map(|pane| pane + 1).into_iter().chain(first_others.into_iter().flatten()).min()?;
-        let share = state.share().clone();
-        self.panes.reach(first, step, &share, |window| due_by(state, window).rows)
+        self.panes.reach(first, step, |window| due_by(state, window).rows)
     }
 
     fn advance(&self, context: &mut Context) -> Result<(), Error> {
@@ -67,7 +69,10 @@ impl Operator for Hop {
         let mut timers = Vec::new();
         if due.rows > 0 {
             let share = context.state.share().clone();
-            let parts = due.bytes.div_ceil(share.working_bytes()).max(due.rows / (2 * step_rows(&share)));
+            let parts = due
+                .bytes
+                .div_ceil(share.working_bytes())
+                .max(due.rows / PART_ROWS.min(2 * context.step.most_rows));
             for groups in share.groups.split(parts) {
                 timers.extend(Round::new(&self.panes, &self.chain, context, &mut frames).run(groups, last)?);
             }

@@ -11,7 +11,7 @@ use datafusion::common::Result;
 use datafusion::common::cast::as_int64_array;
 use serde::{Deserialize, Serialize};
 use weir_plan::Window;
-use weir_state::{Entries, Key, KeyHasher, Share, State, Update};
+use weir_state::{Entries, Key, KeyHasher, State, Update};
 
 use crate::aggregates::Grouper;
 use crate::error::Error;
@@ -179,7 +179,8 @@ impl Panes {
 
     /// Adds to the timeline [`PANES`].
     pub(super) fn keep(&self, state: &mut State, states: &Entries) -> Result<(), Error> {
-        state.timeline(PANES).push_and_fold(states, |merged| Ok(self.grouper.merge(&merged)?))
+        let span = if self.window.keeping.is_by_key { 1 } else { self.width() };
+        state.timeline(PANES).push_and_fold(states, span, |merged| Ok(self.grouper.merge(&merged)?))
     }
 
     /// How far one step can go, if the `first` window with something to give is due. `rows_due`
@@ -188,7 +189,6 @@ impl Panes {
         &self,
         first: i64,
         step: Step,
-        share: &Share,
         mut rows_due: impl FnMut(i64) -> usize,
     ) -> Option<i64> {
         let last = self.window_at(step.clock_ns);
@@ -196,7 +196,7 @@ impl Panes {
             return None;
         }
         // Windows that share no panes gain nothing from long steps, and short ones take less memory.
-        let most_rows = step_rows(share).min(TUMBLE_STEP_ROWS.saturating_mul(self.width() as usize));
+        let most_rows = step.most_rows.min(TUMBLE_STEP_ROWS.saturating_mul(self.width() as usize));
         let mut fits = |window: i64| {
             let rows = rows_due(window);
             let results = rows.saturating_mul(self.due_for().min(window + 1 - first) as usize);
@@ -268,11 +268,6 @@ impl Panes {
 /// A step gives at most about this many results for each row that it may take.
 const RESULTS_PER_ROW: usize = 8;
 const TUMBLE_STEP_ROWS: usize = 1 << 15;
-
-/// The most rows of state that one step should take on.
-pub(super) fn step_rows(share: &Share) -> usize {
-    (share.working_bytes() / 128).clamp(64, 1 << 17)
-}
 
 /// Entries of [`OVERDUE`] as states.
 pub(super) fn by_pane(overdue: &Entries) -> Entries {

@@ -15,7 +15,7 @@ use crate::operators::operator::{Context, Step, Withdrawal};
 /// To add up this many rows costs about as much as having a frame.
 const FRAME_COST: usize = 48;
 /// A row or a result costs about this many times more in a frame.
-const RUNNING_COST: usize = 5;
+const RUNNING_COST: usize = 8;
 /// Work is done in parts of about this many rows, which stay in the processor's cache.
 const ROWS_AT_ONCE: usize = 1 << 13;
 

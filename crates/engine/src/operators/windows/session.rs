@@ -61,12 +61,11 @@ impl Operator for Session {
             .into_iter()
             .chain(state.timeline(TIMERS).first_time_from(0))
             .min()?;
-        let share = state.share().clone();
         let rows_due = |window: i64| {
             state.timeline(PANES).size_in(&(0..window)).rows
                 + state.timeline(TIMERS).size_in(&(0..window + 1)).rows
         };
-        self.panes.reach(first, step, &share, rows_due)
+        self.panes.reach(first, step, rows_due)
     }
 
     fn advance(&self, context: &mut Context) -> Result<(), Error> {

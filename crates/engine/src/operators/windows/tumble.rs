@@ -46,12 +46,11 @@ impl Operator for Tumble {
         let first_pane = state.timeline(PANES).first_time_from(closed + 1 - self.panes.due_for());
         let first_open = first_pane.map(|pane| pane.max(closed) + 1);
         let first = first_open.into_iter().chain(state.timeline(TIMERS).first_time_from(0)).min()?;
-        let share = state.share().clone();
         let rows_due = |window: i64| {
             let new_rows = state.timeline(PANES).size_in(&(closed..window)).rows;
             new_rows + state.timeline(TIMERS).size_in(&(0..window + 1)).rows
         };
-        self.panes.reach(first, step, &share, rows_due)
+        self.panes.reach(first, step, rows_due)
     }
 
     fn advance(&self, context: &mut Context) -> Result<(), Error> {
