@@ -22,9 +22,10 @@ fn job(columns: &str, options: &str) -> String {
     let sink = format!("CREATE TABLE out ({columns}) WITH ({options})");
     let names = columns.split(", PRIMARY KEY").next().unwrap().matches(", ").count() + 1;
     format!(
-        "CREATE TABLE events (id BIGINT) WITH (
+        "CREATE TABLE events (ts TIMESTAMP NOT NULL, WATERMARK FOR ts) WITH (
            connector = 'kafka', bootstrap_servers = '${{kafka_brokers}}', topic = 'events', format = 'json');
-         {sink}; INSERT INTO out SELECT {} FROM events",
+         {sink}; INSERT INTO out SELECT {}
+         FROM (SELECT tumble(INTERVAL '1 minute') AS window, count(*) AS n FROM events GROUP BY 1)",
         Vec::from_iter((0..names).map(|column| format!("NULL AS c{column}"))).join(", ")
     )
 }
