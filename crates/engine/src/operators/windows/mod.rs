@@ -14,6 +14,7 @@ mod session;
 mod solos;
 mod trip;
 mod tumble;
+mod wake;
 
 pub(super) use chain::Chain;
 pub(super) use hop::Hop;

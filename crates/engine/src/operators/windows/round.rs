@@ -1,4 +1,4 @@
-//! One step of a window that is kept by key: which anchors wake, and how each is computed.
+//! One step of a window that is kept by key: how each anchor that wakes is computed.
 
 use std::ops::Range;
 
@@ -7,8 +7,9 @@ use weir_state::{Cache, Entries, Key, KeyGroups, Request, Table, Update};
 use super::arranged::{Arranged, Cuts};
 use super::chain::Chain;
 use super::frames::{Frame, Frames};
-use super::panes::{HISTORY, OVERDUE, PANES, Panes, TIMERS, by_pane, due_windows};
+use super::panes::{HISTORY, Panes, due_windows};
 use super::trip::{Trip, travel};
+use super::wake::{Woken, wake};
 use crate::error::Error;
 use crate::operators::operator::{Context, Step, Withdrawal};
 
@@ -18,17 +19,6 @@ const FRAME_COST: usize = 48;
 const RUNNING_COST: usize = 8;
 /// Work is done in parts of about this many rows, which stay in the processor's cache.
 const ROWS_AT_ONCE: usize = 1 << 13;
-
-/// What wakes an anchor: the anchor, a pane and a row of the news. A timer has the pane -1.
-type Cause = (Key, i64, u32);
-
-/// An anchor that has news or a timer.
-struct Woken {
-    anchor: Key,
-    /// From the first that may have changed, to the last that is due.
-    windows: Range<i64>,
-    news: Range<usize>,
-}
 
 /// One step's work on some key groups.
 pub(super) struct Round<'a, 'c> {
@@ -48,26 +38,6 @@ pub(super) fn first_kept(panes: &Panes, step: Step, frames: &Frames) -> i64 {
     panes.first_needed(step) - if frames.is_empty() { 0 } else { panes.width() / 4 }
 }
 
-/// Anchors are hashes, so their leading bits alone put them nearly in order.
-fn sorted_by_anchor(causes: &[Cause]) -> Vec<Cause> {
-    let anchors = || causes.iter().map(|(anchor, ..)| *anchor);
-    let (Some(lowest), Some(highest)) = (anchors().min(), anchors().max()) else { return Vec::new() };
-    let bucket_bits = (causes.len() / 4).max(2).ilog2();
-    let shift = (Key::BITS - (highest - lowest).leading_zeros()).saturating_sub(bucket_bits);
-    let bucket_of = |anchor: Key| ((anchor - lowest) >> shift) as usize;
-    let mut next = vec![0_u32; bucket_of(highest) + 2];
-    anchors().for_each(|anchor| next[bucket_of(anchor) + 1] += 1);
-    (1..next.len()).for_each(|bucket| next[bucket] += next[bucket - 1]);
-    let mut sorted = vec![Cause::default(); causes.len()];
-    for cause in causes {
-        let position = &mut next[bucket_of(cause.0)];
-        sorted[*position as usize] = *cause;
-        *position += 1;
-    }
-    sorted.chunk_by_mut(|one, other| bucket_of(one.0) == bucket_of(other.0)).for_each(<[_]>::sort_unstable);
-    sorted
-}
-
 impl<'a, 'c> Round<'a, 'c> {
     pub fn new(
         panes: &'a Panes,
@@ -80,7 +50,8 @@ impl<'a, 'c> Round<'a, 'c> {
 
     /// Gives the windows up to `last`, and returns the timers for later ones.
     pub fn run(mut self, groups: KeyGroups, last: i64) -> Result<Vec<(i64, Key)>, Error> {
-        let woken = self.wake(groups, last)?;
+        let (woken, news) = wake(self.panes, self.context, groups, last)?;
+        self.news = news;
         let mut framed = Vec::new();
         let mut unframed = Vec::new();
         for woken in woken {
@@ -112,50 +83,6 @@ impl<'a, 'c> Round<'a, 'c> {
 
     fn history(&mut self) -> &mut Table {
         self.context.state.table(HISTORY, Update::Append)
-    }
-
-    /// Takes the news, and returns the anchors to compute, in order.
-    fn wake(&mut self, groups: KeyGroups, last: i64) -> Result<Vec<Woken>, Error> {
-        let panes = self.panes;
-        let state = &mut *self.context.state;
-        let mut punctual = state.timeline(PANES).read(&(0..last), groups)?;
-        // At the pace of live traffic, each checkpoint has left a row for the same pane and group.
-        if let Some(states) =
-            punctual.as_ref().filter(|states| states.times.iter().all(|&pane| pane == last - 1))
-        {
-            punctual = Some(panes.grouper.merge(states)?);
-        }
-        let overdue = state.timeline(OVERDUE).read(&(0..last + 1), groups)?;
-        let timers = state.timeline(TIMERS).read(&(0..last + 1), groups)?;
-        let punctual_rows = punctual.as_ref().map_or(0, Entries::len);
-        let news = Entries::concat(punctual.into_iter().chain(overdue.as_ref().map(by_pane)))?;
-
-        let mut causes = Vec::new();
-        for (entries, is_timer) in [(&news, false), (&timers, true)] {
-            let Some(Entries { keys, times, .. }) = entries else { continue };
-            causes.extend(
-                (0..keys.len()).map(|row| (keys[row], if is_timer { -1 } else { times[row] }, row as u32)),
-            );
-        }
-        let causes = sorted_by_anchor(&causes);
-        let first_changed = |&(_, pane, row): &Cause| match (&timers, &overdue) {
-            (Some(timers), _) if pane < 0 => timers.times[row as usize],
-            (_, Some(overdue)) if row as usize >= punctual_rows => {
-                overdue.times[row as usize - punctual_rows]
-            }
-            _ => pane + 1,
-        };
-        let revisable = panes.window_at(self.context.step.final_ns) + 1;
-        let mut order = Vec::with_capacity(causes.len());
-        let mut woken = Vec::new();
-        for causes in causes.chunk_by(|one, next| one.0 == next.0) {
-            let first_row = order.len();
-            order.extend(causes.iter().filter(|(_, pane, _)| *pane >= 0).map(|(.., row)| *row));
-            let first = causes.iter().map(first_changed).min().unwrap_or(last).max(revisable);
-            woken.push(Woken { anchor: causes[0].0, windows: first..last + 1, news: first_row..order.len() });
-        }
-        self.news = news.map(|news| news.take(order)).transpose()?;
-        Ok(woken)
     }
 
     /// Finds the anchor's due windows among its sorted `panes`, withdraws those that were given
