@@ -70,7 +70,7 @@ fn explain_says_what_late_rows_do_to_each_sink() {
     assert_eq!(grace("index_prices", "candles"), format!("rows up to 15m {revised}"));
     assert_eq!(grace("index_prices", "candles_history"), format!("rows up to 2h {revised}"));
     assert_eq!(grace("risk_checks", "risk_alerts"), "rows up to 15m late add results, and change none");
-    assert_eq!(grace("hot_keys", "hot_keys"), "late rows change nothing");
+    assert_eq!(grace("hot_keys", "hot_keys"), "rows behind the watermark change no closed window");
 }
 
 #[test]

@@ -61,9 +61,11 @@ fn half_is_a_warning_and_more_is_a_failure_that_keeps_its_files() {
 
 #[test]
 fn late_records_count_and_lost_results_do_not() {
-    let (code, last) = ending(&project(&[(50, "1"), (1, "1"), (2, "1")]), "run job.sql --as-stream");
+    // The first row moves the watermark once the second has confirmed it.
+    let records = [(50, "1"), (1, "1"), (2, "1"), (3, "1"), (4, "1")];
+    let (code, last) = ending(&project(&records), "run job.sql --as-stream");
     assert_eq!(code, 1);
-    assert_mentions(&last, &["0 rejected, 2 late", "for 2: its event time is"]);
+    assert_mentions(&last, &["0 rejected, 3 late", "for 3: its event time is"]);
     let project = project(&[(1, "9223372036854775807"), (1, "1")]);
     for line in &WAYS_TO_RUN[..4] {
         let (code, last) = ending(&project, line);

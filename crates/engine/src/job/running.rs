@@ -182,7 +182,10 @@ impl Running {
     /// Then lets the clock catch up. Returns the number of records.
     fn take_in_stretch(&mut self, source: usize, stretches: &mut Stretches) -> Result<usize, Error> {
         let delay_ns = self.readers.readers[source].rules.map_or(0, |rules| rules.delay_ns);
-        let Stretch { rows, records } = stretches.take_next(delay_ns, self.dataflow.settled_ns);
+        // The very next row may confirm one that leapt ahead.
+        let partition = self.readers.clock.partitions().get(&(source, stretches.batch.partition));
+        let leapt_ns = partition.map_or(0, |partition| partition.frontier.unconfirmed_ns - delay_ns);
+        let Stretch { rows, records } = stretches.take_next(delay_ns, self.dataflow.settled_ns.max(leapt_ns));
         let Stretches { batch, admitted, times_ns, .. } = stretches;
         let routed = self.dataflow.router().route(source, &admitted.rows.slice(rows.clone()));
         self.dataflow.graph.check_lookups()?;
@@ -227,7 +230,7 @@ impl Running {
         let clock = &self.readers.clock;
         let has_backlog = records >= FEW_RECORDS
             && wall_ns - clock.watermark_ns() > BACKLOG_NS
-            && self.records_since_advance < self.dataflow.step_rows() * self.config.threads;
+            && self.records_since_advance < self.dataflow.step_rows() * self.config.threads.div_ceil(2);
         let may_wait = wall_ns - self.advanced_at_ns < GATHERING_NS;
         if may_wait && (has_backlog || self.dataflow.has_only_revisions(clock.now_ns())) {
             return Ok(());
