@@ -526,6 +526,10 @@ mod common {
 
     /// The field that nginx's packages log right after the referrer and the user agent.
     fn forwarded(tail: &str) -> Option<&str> {
+        // Most lines end before it, and counting is quicker than reading.
+        if memchr::memchr_iter(b'"', tail.as_bytes()).count() < 8 {
+            return None;
+        }
         let (_request, rest) = quoted(tail)?;
         let (_status, rest) = first_word(rest);
         let (_size, rest) = first_word(rest);

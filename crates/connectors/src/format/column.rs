@@ -159,7 +159,7 @@ impl Column {
             _ => Some(Cow::Borrowed(raw)),
         };
         match &text {
-            Some(text) if is_text => self.push_text(text)?,
+            Some(text) if is_text || !raw.starts_with('"') => self.push_text(text)?,
             Some(text) => self.push_text(text.trim())?,
             None => self.push_null(),
         }

@@ -15,6 +15,9 @@ use crate::share::Share;
 
 const MIN_BLOCK_BYTES: usize = 1 << 10;
 const WRITE_BYTES: usize = 1 << 20;
+/// A few large runs are quick to search, and expire whole, so it does not pay to copy them.
+const LARGE_RUN_BYTES: usize = 2 << 20;
+const FEW_LARGE_RUNS: usize = 32;
 /// Blocks grow with a table, so that its index takes at most one part in this many of the memory.
 const INDEX_SHARE: usize = 4;
 
@@ -34,10 +37,18 @@ impl Table {
 
     /// Entries that would be discarded at once are left out.
     pub fn write(&mut self, entries: &Entries) -> Result<()> {
-        let rows = (0..entries.len()).filter(|&row| entries.times[row] >= self.discarded_before);
+        self.write_from(entries, i64::MIN)
+    }
+
+    /// Leaves out those before `time` too.
+    pub fn write_from(&mut self, entries: &Entries, time: i64) -> Result<()> {
+        let first = time.max(self.discarded_before);
+        let rows = (0..entries.len()).filter(|&row| entries.times[row] >= first);
         let mut order = Vec::from_iter(rows.map(|row| (entries.keys[row], entries.times[row], row)));
         order.sort_unstable();
-        let capacity = (bytes_of(&entries.values).div_ceil(entries.len().max(1)) + 32) * order.len();
+        let row_bytes = bytes_of(&entries.values).div_ceil(entries.len().max(1));
+        // With room for a header and a mark for each column, so that it need not grow.
+        let capacity = (row_bytes + 32 + 2 * entries.values.len()) * order.len();
         let mut builder = Builder::new(self.block_bytes(), capacity);
         let encoder = RowEncoder::new(&entries.values)?;
         for (key, time, row) in order {
@@ -118,7 +129,11 @@ impl Table {
     }
 
     fn compact(&mut self) -> Result<()> {
-        let Some(count) = tail_to_merge(self.runs.iter().rev().map(Segment::length)) else { return Ok(()) };
+        let lengths = || self.runs.iter().rev().map(Segment::length);
+        let large_count = lengths().filter(|&length| length >= LARGE_RUN_BYTES).count();
+        let spares_large = self.update == Update::Append && large_count <= FEW_LARGE_RUNS;
+        let mergeable = lengths().take_while(|&length| length < LARGE_RUN_BYTES || !spares_large);
+        let Some(count) = tail_to_merge(mergeable) else { return Ok(()) };
         let block_bytes = self.block_bytes();
         let tail = self.runs.split_off(self.runs.len() - count);
         let types = Arc::clone(&tail[0].types);

@@ -13,6 +13,9 @@ use crate::share::Share;
 const FEW_CHUNKS: usize = 16;
 /// Chunks of different times have nothing to fold, so merging them past this size gains nothing.
 const LARGE_CHUNK_BYTES: usize = 4 << 20;
+/// Work on entries takes several times their size, so it is best done on about this much at once.
+const PART_BYTES: usize = 8 << 20;
+const MAX_WISHED_PARTS: usize = 16;
 
 const ALL_TIMES: Range<i64> = i64::MIN..i64::MAX;
 
@@ -86,7 +89,12 @@ impl Timeline {
 
     /// The key groups, in parts whose entries of these times can each be read at once.
     pub fn slices(&self, times: &Range<i64>) -> Vec<KeyGroups> {
-        self.share.groups.split(self.size_in(times).bytes.div_ceil(self.share.working_bytes()))
+        let bytes = self.size_in(times).bytes;
+        // Each part goes through all keys, and reads again the blocks that are on disk.
+        let is_resident =
+            self.chunks.iter().all(|chunk| chunk.resident.is_some() || chunk.size_in(times).rows == 0);
+        let wished = if is_resident { (bytes / PART_BYTES).min(MAX_WISHED_PARTS) } else { 0 };
+        self.share.groups.split(bytes.div_ceil(self.share.working_bytes()).max(wished))
     }
 
     /// In no particular order. None if there are none.

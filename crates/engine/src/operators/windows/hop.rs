@@ -17,7 +17,7 @@ use crate::operators::operator::{Context, Delta, Operator, Step};
 use crate::rows::Rows;
 
 /// A long step is worked off in parts of about this many rows, by key group.
-const PART_ROWS: usize = 1 << 17;
+const PART_ROWS: usize = 100_000;
 
 pub(in crate::operators) struct Hop {
     pub panes: Panes,
@@ -69,10 +69,8 @@ impl Operator for Hop {
         let mut timers = Vec::new();
         if due.rows > 0 {
             let share = context.state.share().clone();
-            let parts = due
-                .bytes
-                .div_ceil(share.working_bytes())
-                .max(due.rows / PART_ROWS.min(2 * context.step.most_rows));
+            let part_rows = PART_ROWS.min(2 * context.step.most_rows);
+            let parts = due.bytes.div_ceil(share.working_bytes()).max(due.rows / part_rows);
             for groups in share.groups.split(parts) {
                 timers.extend(Round::new(&self.panes, &self.chain, context, &mut frames).run(groups, last)?);
             }

@@ -73,10 +73,9 @@ impl<'a, 'c> Round<'a, 'c> {
         }
         self.compute_from_history(&unframed)?;
         self.context.withdraw(std::mem::take(&mut self.withdrawals))?;
-        if let Some(news) = &self.news {
+        if let Some(news) = self.news.take() {
             let first_kept = first_kept(self.panes, self.context.step, self.frames);
-            let kept = news.filter(|row| news.times[row] >= first_kept)?;
-            self.history().write(&kept)?;
+            self.history().write_from(&news, first_kept)?;
         }
         Ok(self.timers)
     }
