@@ -527,7 +527,7 @@ mod common {
     /// The field that nginx's packages log right after the referrer and the user agent.
     fn forwarded(tail: &str) -> Option<&str> {
         // Most lines end before it, and counting is quicker than reading.
-        if memchr::memchr_iter(b'"', tail.as_bytes()).count() < 8 {
+        if count_quotes(tail) < 8 {
             return None;
         }
         let (_request, rest) = quoted(tail)?;
@@ -536,6 +536,12 @@ mod common {
         let (_referrer, rest) = quoted(rest)?;
         let (_user_agent, rest) = quoted(rest)?;
         Some(quoted(rest)?.0)
+    }
+
+    /// Sums of single bytes are the quickest way for text as short as a line.
+    fn count_quotes(text: &str) -> usize {
+        let count = |part: &[u8]| part.iter().map(|&byte| u8::from(byte == b'"')).sum::<u8>();
+        text.as_bytes().chunks(u8::MAX.into()).map(count).map(usize::from).sum()
     }
 
     fn quoted(text: &str) -> Option<(&str, &str)> {
@@ -554,7 +560,7 @@ mod common {
     /// If so, either a user name holds the first time or a user agent holds the second.
     fn holds_second_line(tail: &str) -> bool {
         const QUOTES_OF_A_LINE: usize = 10;
-        cut(tail).is_some_and(|second| second.tail.matches('"').count() >= QUOTES_OF_A_LINE)
+        cut(tail).is_some_and(|second| count_quotes(second.tail) >= QUOTES_OF_A_LINE)
     }
 }
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from . import Failure, results, sql
 from .inputs import Topic
 from .kafka import Kafka, Reader
+from .memory import warm_memory
 from .process import Cost, Process, cpu_seconds, memory_bytes
 from .results import Row
 from .workloads import END_MS, Workload
@@ -82,6 +83,7 @@ class Peer(ABC):
         timeout_seconds: float,
     ) -> Run:
         """The cost runs from the job's start to the arrival of its last result."""
+        warm_memory()
         cpu_before_start = cpu_of(self.process.members())
         with self.job(workload, source, kafka) as reader:
             pids, started = self.process.members(), time.monotonic()

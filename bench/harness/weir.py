@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import BENCH, REPOSITORY, Failure
+from .memory import warm_memory
 from .process import Cost, Process, free_ports, running
 from .services import Services
 
@@ -108,6 +109,7 @@ class Weir:
         self, file: Path, events: int, *options: str | Path, most_late: int
     ) -> tuple[Cost, int]:
         """Each source has `events` records, which must all be accepted or late."""
+        warm_memory()
         with self.start("run", file, *options) as process:
             cost = process.finish()
         sources = [
