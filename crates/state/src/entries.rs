@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, ListArray, UInt32Array, UInt64Array};
-use arrow::buffer::{OffsetBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Int64Type, UInt64Type};
 use arrow::error::ArrowError;
@@ -68,9 +68,13 @@ impl Entries {
     }
 
     /// The rows, by position, for which `keep` is true.
-    pub fn filter(&self, mut keep: impl FnMut(usize) -> bool) -> Result<Self, ArrowError> {
-        let kept: Vec<u32> = (0..self.len() as u32).filter(|&row| keep(row as usize)).collect();
-        if kept.len() == self.len() { Ok(self.clone()) } else { self.take(kept) }
+    pub fn filter(&self, keep: impl FnMut(usize) -> bool) -> Result<Self, ArrowError> {
+        // Bits take no branch, which keys in random order would mislead.
+        let kept = BooleanBuffer::collect_bool(self.len(), keep);
+        if kept.count_set_bits() == self.len() {
+            return Ok(self.clone());
+        }
+        self.take(kept.set_indices_u32().collect())
     }
 
     /// Rows that sort alike keep their order.
@@ -135,9 +139,10 @@ pub fn take_columns(columns: &[ArrayRef], rows: &UInt32Array) -> Result<Vec<Arra
                 .values()
                 .iter()
                 .map(|&row| offsets[row as usize] as u32..offsets[row as usize + 1] as u32);
-            let values =
-                take(lists.values(), &UInt32Array::from(Vec::from_iter(items.clone().flatten())), None)?;
-            let offsets = OffsetBuffer::from_lengths(items.map(|items| items.len()));
+            let offsets = OffsetBuffer::from_lengths(items.clone().map(|items| items.len()));
+            let mut positions = Vec::with_capacity(offsets[rows.len()] as usize);
+            items.for_each(|items| positions.extend(items));
+            let values = take(lists.values(), &UInt32Array::from(positions), None)?;
             Ok(Arc::new(ListArray::try_new(Arc::clone(item), offsets, values, None)?) as ArrayRef)
         }
         _ => take(column, rows, None),

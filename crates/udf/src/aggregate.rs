@@ -1,8 +1,10 @@
 //! A function of `Vec`s, as DataFusion sees it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, BooleanArray, UInt32Array, new_null_array};
+use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::{concat, take_arrays};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{Result, ScalarValue, not_impl_err};
@@ -50,55 +52,55 @@ struct Collector {
     function: Arc<Function>,
     batches: Vec<Vec<ArrayRef>>,
     rows: u32,
-    /// The group and the position of each row that counts.
-    members: Vec<(u32, u32)>,
+    /// The rows that count, in runs that each belong to one group.
+    runs: Vec<(usize, Range<u32>)>,
     groups: usize,
 }
 
 impl Collector {
     fn new(function: &Arc<Function>) -> Self {
-        Self { function: Arc::clone(function), batches: Vec::new(), rows: 0, members: Vec::new(), groups: 1 }
+        Self { function: Arc::clone(function), batches: Vec::new(), rows: 0, runs: Vec::new(), groups: 1 }
     }
 
     /// A row with a null where the function takes no `Option` is left out, so the Vecs stay aligned.
-    fn add(&mut self, columns: &[ArrayRef], group_of: impl Fn(usize) -> Option<usize>) {
+    fn add(&mut self, columns: &[ArrayRef], groups: &[usize], kept: Option<NullBuffer>) {
         let required = columns.iter().zip(&self.function.arguments).filter(|(_, kind)| !kind.optional);
-        let nulls: Vec<_> = required.filter_map(|(column, _)| column.logical_nulls()).collect();
-        self.members.reserve(columns[0].len());
-        let complete = (0..columns[0].len()).filter(|&row| nulls.iter().all(|nulls| nulls.is_valid(row)));
-        self.members.extend(complete.filter_map(|row| Some((group_of(row)? as u32, self.rows + row as u32))));
-        self.rows += columns[0].len() as u32;
+        let counted = required
+            .fold(kept, |kept, (column, _)| NullBuffer::union(kept.as_ref(), column.logical_nulls().as_ref()))
+            .unwrap_or_else(|| NullBuffer::new_valid(groups.len()));
+        for (start, end) in counted.valid_slices() {
+            let mut row = self.rows + start as u32;
+            for run in groups[start..end].chunk_by(PartialEq::eq) {
+                self.runs.push((run[0], row..row + run.len() as u32));
+                row += run.len() as u32;
+            }
+        }
+        self.rows += groups.len() as u32;
         self.batches.push(columns.to_vec());
     }
 
     fn results(&mut self) -> Result<ArrayRef> {
-        if self.members.is_empty() {
+        if self.runs.is_empty() {
             return Ok(new_null_array(&self.function.result_type(), self.groups));
         }
-        let is_laid_out =
-            self.members.len() == self.rows as usize && self.members.is_sorted_by_key(|(group, _)| *group);
-        if !is_laid_out {
-            self.members.sort();
-        }
         let mut bounds = vec![0; self.groups + 1];
-        for members in self.members.chunk_by(|one, next| one.0 == next.0) {
-            bounds[members[0].0 as usize + 1] = members.len() as u32;
-        }
+        self.runs.iter().for_each(|(group, rows)| bounds[group + 1] += rows.len() as u32);
         (0..self.groups).for_each(|group| bounds[group + 1] += bounds[group]);
         let joined = |column: usize| {
             concat(&self.batches.iter().map(|batch| batch[column].as_ref()).collect::<Vec<_>>())
         };
         let columns: Vec<ArrayRef> =
             (0..self.function.arguments.len()).map(joined).collect::<Result<_, _>>()?;
-        if is_laid_out {
+        if bounds[self.groups] == self.rows && self.runs.is_sorted_by_key(|(group, _)| *group) {
             return self.function.apply(&columns, self.groups, &bounds);
         }
-        let order = UInt32Array::from_iter_values(self.members.iter().map(|&(_, row)| row));
+        self.runs.sort_by_key(|(group, _)| *group);
+        let order = UInt32Array::from_iter_values(self.runs.iter().flat_map(|(_, rows)| rows.clone()));
         self.function.apply(&take_arrays(&columns, &order, None)?, self.groups, &bounds)
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(&self.members[..])
+        size_of_val(&self.runs[..])
             + self.batches.iter().flatten().map(|column| column.get_array_memory_size()).sum::<usize>()
     }
 
@@ -109,7 +111,7 @@ impl Collector {
 
 impl Accumulator for Collector {
     fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
-        self.add(columns, |_| Some(0));
+        self.add(columns, &vec![0; columns[0].len()], None);
         Ok(())
     }
 
@@ -139,9 +141,8 @@ impl GroupsAccumulator for Collector {
         total: usize,
     ) -> Result<()> {
         self.groups = total;
-        self.add(columns, |row| {
-            keep.is_none_or(|keep| keep.is_valid(row) && keep.value(row)).then(|| groups[row])
-        });
+        let kept = keep.map(|keep| NullBuffer::from_iter(keep.iter().map(|keep| keep == Some(true))));
+        self.add(columns, groups, kept);
         Ok(())
     }
 

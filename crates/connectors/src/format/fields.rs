@@ -93,12 +93,19 @@ impl<'s, 'a> Scan<'s, 'a> {
         Self { names, fields, likely: 0, count: 0, has_schema: false }
     }
 
-    #[inline]
+    #[inline(always)]
     fn key_of(&self, key: &str) -> Key {
-        let names = self.names;
-        if names.get(self.likely).is_some_and(|name| name == key) {
-            return Key::Exact(self.likely);
+        // Names are too short to be worth a call of `memcmp`.
+        let is_key = |name: &String| name.len() == key.len() && name.bytes().eq(key.bytes());
+        if self.names.get(self.likely).is_some_and(is_key) {
+            Key::Exact(self.likely)
+        } else {
+            self.search(key)
         }
+    }
+
+    fn search(&self, key: &str) -> Key {
+        let names = self.names;
         if let Some(position) = names.iter().position(|name| name == key) {
             return Key::Exact(position);
         }
@@ -113,7 +120,7 @@ impl<'s, 'a> Scan<'s, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn note(&mut self, key: Key, raw: &'a str) -> Result<(), String> {
         let found = &mut self.fields.found;
         self.count += 1;

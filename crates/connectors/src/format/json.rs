@@ -81,7 +81,7 @@ pub(super) fn nests_too_deep(raw: &str) -> bool {
 /// The text of a valid JSON string.
 #[inline]
 pub fn unquote(raw: &str) -> Result<Cow<'_, str>, String> {
-    if raw.contains('\\') {
+    if memchr::memchr(b'\\', raw.as_bytes()).is_some() {
         serde_json::from_str(raw)
             .map(Cow::Owned)
             .map_err(|_| "has an escape that is not valid Unicode".to_owned())

@@ -90,12 +90,12 @@ impl Gather {
                 reducer.finish(&reducer.start(&arguments, &ranges)?, &one_each(ranges.len()))
             }
             Finisher::DataFusion(function) if function.groups_accumulator_supported() => {
-                let groups = ranges
-                    .iter()
-                    .enumerate()
-                    .flat_map(|(group, range)| std::iter::repeat_n(group, range.len()));
+                let mut groups = Vec::with_capacity(columns[0].len());
+                for (group, range) in ranges.iter().enumerate() {
+                    groups.resize(range.end as usize, group);
+                }
                 let mut accumulator = function.create_groups_accumulator()?;
-                accumulator.update_batch(&arguments, &groups.collect::<Vec<_>>(), None, ranges.len())?;
+                accumulator.update_batch(&arguments, &groups, None, ranges.len())?;
                 accumulator.evaluate(EmitTo::All)
             }
             Finisher::DataFusion(function) => evaluate_each(function, UPDATE, &arguments, &ranges),
