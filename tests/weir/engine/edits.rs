@@ -63,6 +63,19 @@ fn a_new_aggregate_is_rebuilt_alone_and_the_others_keep_their_state() {
 }
 
 #[test]
+fn the_first_window_of_a_pipeline_is_rebuilt_like_any_other() {
+    let copy = "CREATE TABLE copy WITH (connector = 'simulated'); INSERT INTO copy SELECT n FROM events;";
+    for window in WINDOWS {
+        let world = half_way(copy, |_| {});
+        let edited = copy.to_owned() + &rule("added", window, "sum(n) AS total");
+        assert_mentions(&world.run(&edited, |_| {}).unwrap_err().to_string(), &["`added`"]);
+        world.run(&edited, |config| config.recovery = Recovery::Rebuild).unwrap();
+        assert!(world.rows("added_out").contains(&json!({"k": "a", "total": 14})), "{window}");
+        assert_eq!(world.rows("copy"), [json!({"n": 8})]);
+    }
+}
+
+#[test]
 fn aggregates_can_be_dropped_and_reordered_without_a_rebuild() {
     for window in WINDOWS {
         let world =

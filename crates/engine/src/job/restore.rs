@@ -70,7 +70,7 @@ impl<'a> Saved<'a> {
             }
             restored.template.stages.push(StageProgress { view, identity, marks: Marks::default(), layout });
         }
-        if !self.progress.has_seen_rows() || self.progress.watermark_ns == END {
+        if !self.has_read_rows() || self.progress.watermark_ns == END {
             restored.unfit.clear();
         }
         if !restored.unfit.is_empty() && recovery != Recovery::Rebuild {
@@ -81,6 +81,18 @@ impl<'a> Saved<'a> {
             });
         }
         Ok(restored)
+    }
+
+    fn has_read_rows(&self) -> bool {
+        let had_windows = self.progress.stages.iter().any(|stage| stage.layout.is_some())
+            || self.former.as_ref().is_some_and(|former| !former.windows.is_empty());
+        if had_windows {
+            return self.progress.has_seen_rows();
+        }
+        // Without a window, nothing has noted the times of rows.
+        let mut offsets =
+            self.progress.bookmarks.values().flat_map(|bookmark| bookmark.next_offsets.values());
+        offsets.any(|&offset| offset > 0)
     }
 
     fn template(&self) -> Progress {
