@@ -1,4 +1,4 @@
-"""The CPU of the four shipped pipelines, with all their sinks, once traffic has stopped."""
+"""The CPU of the four shipped pipelines, with all their sinks, once results have stopped."""
 
 import time
 
@@ -7,7 +7,8 @@ from ..process import cpu_seconds, memory_bytes
 from ..report import mebibytes
 from ..services import SETTINGS
 
-SETTLE_SECONDS = 8
+# Index prices go on for a minute after the last trade.
+SETTLE_SECONDS = 80
 WATCH_SECONDS = 15
 
 
