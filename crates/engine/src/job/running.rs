@@ -184,7 +184,7 @@ impl Running {
         let delay_ns = self.readers.readers[source].rules.map_or(0, |rules| rules.delay_ns);
         // The very next row may confirm one that leapt ahead.
         let partition = self.readers.clock.partitions().get(&(source, stretches.batch.partition));
-        let leapt_ns = partition.map_or(0, |partition| partition.frontier.unconfirmed_ns - delay_ns);
+        let leapt_ns = partition.map_or(0, |partition| partition.leapt_watermark_ns());
         let Stretch { rows, records } = stretches.take_next(delay_ns, self.dataflow.settled_ns.max(leapt_ns));
         let Stretches { batch, admitted, times_ns, .. } = stretches;
         let routed = self.dataflow.router().route(source, &admitted.rows.slice(rows.clone()));

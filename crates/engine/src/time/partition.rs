@@ -51,7 +51,12 @@ impl Partition {
 
     /// The watermark if its last row were believed.
     pub(super) fn hoped_watermark_ns(&self) -> i64 {
-        self.watermark_ns().max(self.frontier.unconfirmed_ns - self.rules.delay_ns)
+        self.watermark_ns().max(self.leapt_watermark_ns())
+    }
+
+    /// That of its last row alone, if that leapt ahead. Otherwise it is not positive.
+    pub fn leapt_watermark_ns(&self) -> i64 {
+        self.frontier.unconfirmed_ns - self.rules.delay_ns
     }
 
     pub fn holds_clock(&self) -> bool {
