@@ -16,7 +16,7 @@ mod state;
 mod table;
 mod timeline;
 
-pub use checkpoint::{Checkpoints, SinkBatch, Snapshot, Stamp};
+pub use checkpoint::{Checkpoints, Lease, SinkBatch, Snapshot, Stamp};
 pub use codec::{
     RowDecoder, RowEncoder, SortableDecoder, SortableEncoder, append_flag, append_integer, null_row,
 };
