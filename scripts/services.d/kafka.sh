@@ -23,7 +23,7 @@ kafka_configure() {
     password=$(openssl rand -hex 16)
     listeners=PLAINTEXT://127.0.0.1:${ports[0]},SASL_SSL://127.0.0.1:${ports[1]}
     quietly make_certificates
-    cat "$parts/kafka.properties" - >"$dir/server.properties" <<END
+    cat "$parts"/{kafka,kafka-alone}.properties - >"$dir/server.properties" <<END
 log.dirs=$dir/data
 listeners=$listeners,CONTROLLER://127.0.0.1:${ports[2]}
 advertised.listeners=$listeners
@@ -32,9 +32,7 @@ ssl.keystore.location=$dir/server.pem
 listener.name.sasl_ssl.plain.sasl.jaas.config=\
 org.apache.kafka.common.security.plain.PlainLoginModule required user_weir="$password";
 END
-    kafka_command
-    quietly "${kafka_java[@]}" kafka.tools.StorageTool format \
-        --config "$dir/server.properties" --cluster-id "$(openssl rand -hex 11)"
+    kafka_format "$dir/server.properties" "$(openssl rand -hex 11)"
     exports \
         WEIR_KAFKA_BROKERS "127.0.0.1:${ports[0]}" \
         WEIR_TEST_KAFKA_SASL_BROKERS "127.0.0.1:${ports[1]}" \
@@ -47,17 +45,28 @@ END
 kafka_command() {
     kafka_java=(
         java -Xms128m -Xmx768m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData
-        -Djava.net.preferIPv4Stack=true -Djava.io.tmpdir="$dir"
-        -Dorg.slf4j.simpleLogger.showDateTime=true
+        -Djava.net.preferIPv4Stack=true -Dorg.slf4j.simpleLogger.showDateTime=true
         -cp "$kafka_jars/*:$dir/plugins"
     )
 }
 
-kafka_launch() {
+# kafka_format PROPERTIES CLUSTER_ID
+kafka_format() {
     kafka_command
-    # Compression libraries are unpacked at every start, and a killed broker leaves them behind.
-    running "$dir/kafka" || rm -f "$dir"/*.so "$dir"/*.so.lck
-    spawn "$dir/kafka" "${kafka_java[@]}" kafka.Kafka "$dir/server.properties"
+    quietly "${kafka_java[@]}" kafka.tools.StorageTool format --config "$1" --cluster-id "$2"
 }
 
-kafka_await() { await "$dir/kafka" grep -q 'Kafka Server started' "$dir/kafka.log"; }
+# kafka_spawn P PROPERTIES
+kafka_spawn() {
+    kafka_command
+    # Compression libraries are unpacked at every start, and a killed broker leaves them behind.
+    running "$1" || rm -rf "$1.tmp"
+    mkdir -p "$1.tmp"
+    spawn "$1" "${kafka_java[@]}" -Djava.io.tmpdir="$1.tmp" kafka.Kafka "$2"
+}
+
+# kafka_started P
+kafka_started() { await "$1" grep -q 'Kafka Server started' "$1.log"; }
+
+kafka_launch() { kafka_spawn "$dir/kafka" "$dir/server.properties"; }
+kafka_await() { kafka_started "$dir/kafka"; }

@@ -1,6 +1,12 @@
 #!/usr/bin/env bash
 # Starts and ends background processes. A process P is known by its files P.pid and P.log.
 
+# If set, the name of the one process to start, await or signal.
+only=
+
+# chosen P
+chosen() { [[ -z $only || ${1##*/} == "$only" ]]; }
+
 # identity PID: tells a live process from any other that had or will have its pid.
 identity() {
     local stat fields
@@ -23,7 +29,7 @@ running() {
 spawn() {
     local process=$1
     shift
-    running "$process" && return
+    if running "$process" || ! chosen "$process"; then return; fi
     # Readiness is read from the log, so it must hold this run only.
     [[ -e $process.log ]] && cat "$process.log" >>"$process.earlier.log"
     : >"$process.log"
@@ -32,12 +38,20 @@ spawn() {
     disown
 }
 
-# send SIGNAL P
+# send SIGNAL P: reaches what P has forked too, since spawn made P the leader of a group.
 send() {
     local pid
     running "$2" || return 0
     read -r pid _ <"$2.pid"
-    kill "-$1" "$pid" 2>/dev/null || true
+    kill "-$1" -- "-$pid" 2>/dev/null || kill "-$1" "$pid" 2>/dev/null || true
+}
+
+# send_all SIGNAL FOLDER
+send_all() {
+    local file
+    for file in "$2"/*.pid; do
+        if chosen "${file%.pid}"; then send "$1" "${file%.pid}"; fi
+    done
 }
 
 # gone_within SECONDS P
@@ -52,8 +66,11 @@ gone_within() {
 # end_all SIGNAL FOLDER: ends the processes of a service and waits until they are gone.
 end_all() {
     local file
-    for file in "$2"/*.pid; do send "$1" "${file%.pid}"; done
+    send_all "$1" "$2"
+    # A frozen process cannot act on SIGTERM.
+    send_all CONT "$2"
     for file in "$2"/*.pid; do
+        chosen "${file%.pid}" || continue
         gone_within 60 "${file%.pid}" && continue
         say "${file%.pid} is still there a minute after SIG$1: killing it"
         send KILL "${file%.pid}"
@@ -65,6 +82,7 @@ end_all() {
 await() {
     local process=$1 deadline=$((SECONDS + 180))
     shift
+    chosen "$process" || return 0
     while running "$process" && ((SECONDS < deadline)); do
         "$@" >/dev/null 2>&1 && return
         sleep 0.1
