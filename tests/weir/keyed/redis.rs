@@ -1,5 +1,7 @@
 //! Revisions, deletions and rows of old windows in Redis.
 
+mod losses;
+
 use std::collections::BTreeMap;
 
 use rand::prelude::*;

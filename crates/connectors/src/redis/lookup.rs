@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use weir_engine::{Fault, Found, Lookup};
 use weir_plan::{ColumnKind, Options, PlanError, Table};
 
+use super::address::Address;
+use super::connection::Connection;
 use super::options::address;
-use super::server::{Address, Connection};
 use crate::format::Format;
 
 const DEFAULT_CACHE_BYTES: usize = 64 << 20;
@@ -54,7 +55,7 @@ impl LookupOptions {
     }
 
     pub fn connect(&self) -> Result<Box<dyn Lookup>, Fault> {
-        let state = State { connection: Some(self.address.connect()?), ..State::default() };
+        let state = State { connection: Some(Connection::open(&self.address)?), ..State::default() };
         Ok(Box::new(RedisLookup { options: self.clone(), state: Mutex::new(state) }))
     }
 }
@@ -102,7 +103,8 @@ impl RedisLookup {
     /// Drops the connection at a fault.
     fn read(&self, open: &mut Option<Connection>, keys: &[&str]) -> Result<Vec<Option<Found>>, Fault> {
         let address = &self.options.address;
-        let mut connection = open.take().map_or_else(|| address.connect(), Ok)?;
+        open.take_if(|connection| connection.is_outdated());
+        let mut connection = open.take().map_or_else(|| Connection::open(address), Ok)?;
         let fault = |error| address.fault(&error);
         // A plain GET is far quicker than a script, and fails only for a key of another type.
         let strings = connection.run(keys.iter().map(|key| redis::cmd("GET").arg(key).clone()).collect());

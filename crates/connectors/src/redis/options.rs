@@ -3,7 +3,7 @@
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_plan::{Options, PlanError, TIMESTAMP, Table};
 
-use super::server::Address;
+use super::address::Address;
 use crate::columns::{column_option, find_column, time_column_option};
 use crate::format::{Format, cell_text};
 
@@ -126,6 +126,11 @@ impl SinkOptions {
         self.expiry_column.is_none() && self.window.is_none() && (!self.is_keyed() || self.is_shared())
     }
 
+    /// Whether a revision may expire sooner than the row that it replaces.
+    pub(super) fn can_shorten_expiry(&self) -> bool {
+        self.is_keyed() && self.expiry_column.is_some_and(|column| !self.primary_key.contains(&column))
+    }
+
     pub(super) fn can_be_lifted(&self) -> bool {
         let has_window_end = self.window.as_ref().is_some_and(|window| window.name == "window_end");
         has_window_end && self.expiry_column.is_some() && matches!(self.target, Target::String)
@@ -153,6 +158,14 @@ impl SinkOptions {
             KeyPart::Text(_) => None,
         });
         columns.collect()
+    }
+
+    /// What the keys start with, up to the first colon.
+    pub(super) fn key_family(&self) -> &str {
+        match self.key.first() {
+            Some(KeyPart::Text(text)) => text.split(':').next().unwrap_or_default(),
+            _ => "",
+        }
     }
 
     pub(super) fn key_of(&self, rows: &RecordBatch, row: usize) -> String {

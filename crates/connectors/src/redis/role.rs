@@ -30,7 +30,7 @@ impl Role {
         match says("mode").as_str() {
             "cluster" => Ok(Self::ClusterNode),
             "sentinel" => {
-                let problem = "this is a Sentinel; list the primary and its replicas instead";
+                let problem = "this is a Sentinel; write its address as redis+sentinel://host:port/service";
                 Err((ErrorKind::InvalidClientConfig, problem).into())
             }
             _ if says("role") == "replica" => Ok(Self::Replica),

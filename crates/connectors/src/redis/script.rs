@@ -6,17 +6,14 @@ use datafusion::arrow::record_batch::RecordBatch;
 use redis::Cmd;
 use weir_engine::Fault;
 
+use super::address::Address;
+use super::fence::{Deadline, Fenced};
 use super::options::{SinkOptions, Target};
-use super::server::Address;
 use super::updates::{Removal, Update, Write};
 use crate::format::{Format, cell_text};
 use crate::keys::{arrow_fault, take_rows};
 
-/// Without comments and indentation, since a cluster is sent it once for each key.
-static WRITE: LazyLock<String> = LazyLock::new(|| {
-    let lines = include_str!("write.lua").lines().map(str::trim_start);
-    Vec::from_iter(lines.map(|line| if line.starts_with("--") { "" } else { line })).join("\n")
-});
+static WRITE: LazyLock<Fenced> = LazyLock::new(|| Fenced::new(include_str!("write.lua")));
 
 pub(super) struct Script<'a> {
     pub options: &'a SinkOptions,
@@ -25,7 +22,7 @@ pub(super) struct Script<'a> {
 }
 
 impl Script<'_> {
-    pub fn command(&self, updates: &[Update]) -> Result<Cmd, Fault> {
+    pub fn command(&self, updates: &[Update], deadline: Deadline) -> Result<Cmd, Fault> {
         let options = self.options;
         let mut keys = Vec::new();
         for update in updates {
@@ -34,8 +31,7 @@ impl Script<'_> {
                 keys.push(Address::lift_marker(&update.key));
             }
         }
-        let mut command = redis::cmd("EVAL");
-        command.arg(WRITE.as_str()).arg(keys.len()).arg(keys);
+        let mut command = WRITE.command(&keys, deadline);
         command.arg(match options.target {
             Target::String => "string",
             Target::Hash { .. } => "hash",

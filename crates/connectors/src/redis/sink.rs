@@ -1,73 +1,86 @@
 //! Writes rows to Redis so that writing them again, or writing older ones, replaces nothing newer.
 
-use std::collections::HashSet;
-
 use chrono::Utc;
 use datafusion::arrow::record_batch::RecordBatch;
-use redis::{Cmd, ErrorKind, ServerErrorKind};
-use weir_engine::{Changes, Committer, Delivery, Fault, Sink};
+use weir_engine::{Committer, Delivery, Fault, Given, Lease, Mirror, Sink, Stamp};
 
+use super::batch::Batch;
+use super::ledger::Ledger;
+use super::live::live_rows;
 use super::options::SinkOptions;
-use super::script::Script;
-use super::server::Connection;
-use super::updates::{Update, updates};
+use super::writer::Writer;
 
-/// Keeps each script short, since Redis does nothing else meanwhile.
-const KEYS_PER_SCRIPT: usize = 256;
-
-pub(crate) struct RedisSink {
-    options: SinkOptions,
-    connection: Option<Connection>,
-    /// The server looks like a single one, but has refused a script that spans slots.
-    is_sharded: bool,
-    /// Of the last write.
+pub struct RedisSink {
+    writer: Writer,
+    ledger: Ledger,
+    /// Of the last write as a [`Sink`].
     refusals: Vec<(usize, String)>,
 }
 
 impl RedisSink {
-    pub fn connect(options: &SinkOptions) -> Result<Self, Fault> {
-        let connection = Some(options.address.connect_to_write()?);
-        Ok(Self { options: options.clone(), connection, is_sharded: false, refusals: Vec::new() })
+    /// Touches no service.
+    pub fn new(options: &SinkOptions, pipeline_id: &str) -> Self {
+        Self { writer: Writer::new(options), ledger: Ledger::new(options, pipeline_id), refusals: Vec::new() }
     }
 
-    /// Returns the keys that hold another type.
-    fn send(
-        &mut self,
-        connection: &mut Connection,
-        rows: &RecordBatch,
-        updates: &[Update],
-    ) -> Result<HashSet<String>, Fault> {
-        let spans_slots = !connection.is_cluster() && !self.is_sharded;
-        let script = Script { options: &self.options, rows, now_ms: Utc::now().timestamp_millis() };
-        let chunks = updates.chunks(if spans_slots { KEYS_PER_SCRIPT } else { 1 });
-        let commands: Vec<Cmd> = chunks.map(|updates| script.command(updates)).collect::<Result<_, _>>()?;
-        match connection.run::<Vec<String>>(commands) {
-            Ok(refused) => Ok(refused.into_iter().flatten().collect()),
-            Err(error) if spans_slots && error.kind() == ErrorKind::Server(ServerErrorKind::CrossSlot) => {
-                self.is_sharded = true;
-                self.send(connection, rows, updates)
-            }
-            Err(error) => Err(self.options.address.fault(&error)),
-        }
+    /// For use as a [`Sink`]. Fails unless a server that takes writes answers.
+    pub fn connect(options: &SinkOptions) -> Result<Self, Fault> {
+        let mut sink = Self::new(options, "");
+        sink.writer.with(|_, _| Ok(()))?;
+        Ok(sink)
     }
 }
 
+impl Mirror for RedisSink {
+    /// A row with a primary key that was written ahead of its checkpoint might not come again after a
+    /// crash, and then nothing would ever delete it.
+    fn takes_rows_early(&self) -> bool {
+        !self.writer.options.is_keyed()
+    }
+
+    fn write(&mut self, given: Given, lease: &Lease) -> Result<Vec<(usize, String)>, Fault> {
+        let mut batch = Batch::of(&self.writer.options, given)?;
+        if batch.is_empty() {
+            return Ok(Vec::new());
+        }
+        let answers = self.writer.with(|session, options| {
+            let deadlines = session.deadlines(lease)?;
+            let scripts = batch.scripts(options, &session.shards, &deadlines)?;
+            Ok(self.ledger.write(session, scripts, &deadlines)?)
+        })?;
+        Ok(batch.refusals(answers))
+    }
+
+    fn is_whole(&mut self, delivered: &Stamp) -> Result<bool, Fault> {
+        self.writer.with(|session, _| Ok(self.ledger.is_whole(session, delivered)?))
+    }
+
+    fn vouch(&mut self, delivered: &Stamp, lease: &Lease) -> Result<(), Fault> {
+        self.writer.with(|session, _| {
+            let deadlines = session.deadlines(lease)?;
+            Ok(self.ledger.vouch(session, delivered, &deadlines)?)
+        })
+    }
+
+    fn live(&self, given: Given, now_ms: i64) -> Result<Vec<usize>, Fault> {
+        live_rows(&self.writer.options, given, now_ms)
+    }
+}
+
+/// Without a lease or receipts.
 impl Sink for RedisSink {
-    fn write(&mut self, batch: &RecordBatch) -> Result<(), Fault> {
+    fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
         self.refusals.clear();
-        let changes = Changes::of(batch);
-        let updates = updates(&self.options, &changes, Utc::now().timestamp_millis())?;
-        if updates.is_empty() {
+        let at_ms = &vec![Utc::now().timestamp_millis(); rows.num_rows()];
+        let mut batch = Batch::of(&self.writer.options, Given { rows, at_ms })?;
+        if batch.is_empty() {
             return Ok(());
         }
-        let mut connection =
-            self.connection.take().map_or_else(|| self.options.address.connect_to_write(), Ok)?;
-        let refused = self.send(&mut connection, &changes.rows, &updates)?;
-        self.connection = Some(connection);
-        for update in updates.iter().filter(|update| refused.contains(&update.key)) {
-            let reason = format!("the Redis key `{}` holds a value of another type", update.key);
-            self.refusals.extend(update.offered.iter().map(|&row| (row, reason.clone())));
-        }
+        let answers = self.writer.with(|session, options| {
+            let scripts = batch.scripts(options, &session.shards, &[])?;
+            Ok(session.run(scripts)?)
+        })?;
+        self.refusals = batch.refusals(answers);
         Ok(())
     }
 
@@ -76,16 +89,15 @@ impl Sink for RedisSink {
     }
 }
 
-/// For a table with a primary key. A row that was written ahead of its checkpoint might not come
-/// again after a crash, and then nothing would ever delete it.
+/// For a table with a primary key.
 impl Committer for RedisSink {
     fn name(&self) -> &str {
-        &self.options.table
+        &self.writer.options.table
     }
 
     fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
-        match delivery.batches.iter().find(|batch| batch.table == self.options.table) {
-            Some(batch) => self.write(&batch.rows),
+        match delivery.batches.iter().find(|batch| batch.table == self.writer.options.table) {
+            Some(batch) => Sink::write(self, &batch.rows),
             None => Ok(()),
         }
     }

@@ -39,8 +39,7 @@ pub(super) struct Write {
     pub rows: Vec<usize>,
 }
 
-/// Of two rows for one place in Redis, the greater stays.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy)]
 struct Candidate {
     expiry_ms: i64,
     window_ns: Option<i64>,
@@ -53,20 +52,24 @@ struct Gathered {
     candidates: Vec<Candidate>,
 }
 
-pub(super) fn updates(options: &SinkOptions, changes: &Changes, now_ms: i64) -> Result<Vec<Update>, Fault> {
+/// `at_ms` has the time at which each row was given.
+pub(super) fn updates(
+    options: &SinkOptions,
+    changes: &Changes,
+    at_ms: &[i64],
+    now_ms: i64,
+) -> Result<Vec<Update>, Fault> {
     let rows = &changes.rows;
     let is_keyed = options.is_keyed();
     let counted = match is_keyed {
         true => last_of_each_key(rows, &options.primary_key)?,
         false => Vec::from_iter(0..rows.num_rows()),
     };
-    let may_have_lasted_longer =
-        is_keyed && options.expiry_column.is_some_and(|column| !options.primary_key.contains(&column));
     let mut by_key: BTreeMap<String, Gathered> = BTreeMap::new();
     for row in counted {
-        let expiry_ms = expiry_ms(options, rows, row, now_ms);
+        let expiry_ms = expiry_ms(options, rows, row, at_ms[row]);
         let has_expired = options.expiry_column.is_some() && expiry_ms < now_ms - CLOCK_MARGIN_MS;
-        if has_expired && !may_have_lasted_longer {
+        if has_expired && !options.can_shorten_expiry() {
             continue;
         }
         let gathered = by_key.entry(options.key_of(rows, row)).or_default();
@@ -80,7 +83,11 @@ pub(super) fn updates(options: &SinkOptions, changes: &Changes, now_ms: i64) -> 
     }
     let update = |(key, Gathered { removals, mut candidates })| {
         let offered = candidates.iter().map(|candidate| candidate.row).collect();
-        candidates.sort_unstable_by_key(|&candidate| Reverse(candidate));
+        // Of two rows for one place, the greater stays. A lifetime that counts from the write says
+        // nothing about which is newer.
+        candidates.sort_unstable_by_key(|&Candidate { expiry_ms, window_ns, row }| {
+            Reverse((options.expiry_column.map(|_| expiry_ms), window_ns, row))
+        });
         Update { key, removals, writes: writes(options, rows, candidates), offered }
     };
     Ok(by_key.into_iter().map(update).collect())
@@ -101,11 +108,14 @@ fn writes(options: &SinkOptions, rows: &RecordBatch, mut candidates: Vec<Candida
     }
     candidates.reverse();
     let write = |alike: &[Candidate]| Write {
-        expiry_ms: alike[0].expiry_ms,
+        expiry_ms: alike.iter().map(|candidate| candidate.expiry_ms).max().unwrap_or_default(),
         window_end_ms: None,
         rows: alike.iter().map(|candidate| candidate.row).collect(),
     };
-    candidates.chunk_by(|left, right| left.expiry_ms == right.expiry_ms).map(write).collect()
+    let are_alike = |left: &Candidate, right: &Candidate| {
+        options.expiry_column.is_none() || left.expiry_ms == right.expiry_ms
+    };
+    candidates.chunk_by(are_alike).map(write).collect()
 }
 
 /// The best row, and each that would be the best if those before it had been lifted.
@@ -125,13 +135,14 @@ fn string_writes(options: &SinkOptions, candidates: &[Candidate]) -> Vec<Write> 
     writes
 }
 
-fn expiry_ms(options: &SinkOptions, rows: &RecordBatch, row: usize, now_ms: i64) -> i64 {
+/// 0 for never.
+pub(super) fn expiry_ms(options: &SinkOptions, rows: &RecordBatch, row: usize, at_ms: i64) -> i64 {
     match options.expiry_column {
         // Only a deletion gets here with a null.
         Some(column) => {
             time_ns(rows, column, row).map_or(0, |from_ns| from_ns / 1_000_000 + options.ttl_ms.unwrap_or(0))
         }
-        None => options.ttl_ms.map_or(0, |ttl_ms| now_ms + ttl_ms),
+        None => options.ttl_ms.map_or(0, |ttl_ms| at_ms + ttl_ms),
     }
 }
 

@@ -3,8 +3,9 @@
 -- the key for the row's window. Times are in epoch milliseconds.
 -- KEYS: each key, followed by its lift marker if the sink has those.
 -- ARGV: the settings below, then for each key a count of removals, those, a count of writes, and those.
+-- Both come after those of fence.lua.
 -- Returns the keys that hold another type, and so were not written.
-local read = 0
+local read = 1
 local function argument()
   read = read + 1
   return ARGV[read]
@@ -144,7 +145,7 @@ function write.sorted_set(key, current, expiry, is_allowed, is_first)
   return true
 end
 
-for index = 1, #KEYS, has_lift_markers and 2 or 1 do
+for index = 2, #KEYS, has_lift_markers and 2 or 1 do
   local key = KEYS[index]
   for _ = 1, tonumber(argument()) do
     remove[target](key, expiry_of(key))

@@ -9,6 +9,7 @@ use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
 use redis::cluster_routing::{MultipleNodeRoutingInfo, ResponsePolicy, RoutingInfo};
 use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionInfo, Pipeline, RedisFuture, RedisResult, Value};
+use tokio::task::spawn_blocking;
 use weir_connectors::redis::{Address, Role};
 
 /// For a whole operation, connecting included.
@@ -49,6 +50,9 @@ impl Link {
         let config = AsyncConnectionConfig::new()
             .set_connection_timeout(Some(CONNECT_TIME))
             .set_response_timeout(None);
+        let (asked, node) = (address.clone(), node.clone());
+        let node =
+            spawn_blocking(move || asked.server_behind(&node)).await.map_err(std::io::Error::other)??;
         let node = node.clone().set_tcp_settings(node.tcp_settings().clone().set_nodelay(true));
         let mut single = Client::open(node)?.get_multiplexed_async_connection_with_config(&config).await?;
         let role = Role::from_answer(&Role::question().query_async(&mut single).await?)?;

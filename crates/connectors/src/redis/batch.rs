@@ -1,0 +1,62 @@
+//! Divides what some rows change in Redis among scripts.
+
+use std::collections::HashSet;
+
+use chrono::Utc;
+use datafusion::arrow::record_batch::RecordBatch;
+use redis::Cmd;
+use weir_engine::{Changes, Fault, Given};
+
+use super::fence::Deadline;
+use super::options::SinkOptions;
+use super::script::Script;
+use super::shards::Shards;
+use super::slot::Slot;
+use super::updates::{Update, updates};
+
+/// Keeps each script short, since Redis does nothing else meanwhile.
+const KEYS_PER_SCRIPT: usize = 256;
+
+pub(super) struct Batch {
+    rows: RecordBatch,
+    updates: Vec<Update>,
+}
+
+impl Batch {
+    pub fn of(options: &SinkOptions, given: Given) -> Result<Self, Fault> {
+        let changes = Changes::of(given.rows);
+        let updates = updates(options, &changes, given.at_ms, Utc::now().timestamp_millis())?;
+        Ok(Self { rows: changes.rows, updates })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.updates.is_empty()
+    }
+
+    /// Each answers with the keys that hold another type. `deadlines` is by shard, or empty.
+    pub fn scripts(
+        &mut self,
+        options: &SinkOptions,
+        shards: &Shards,
+        deadlines: &[Deadline],
+    ) -> Result<Vec<Cmd>, Fault> {
+        let slot_of = |update: &Update| shards.has_slots().then(|| Slot::of(&update.key));
+        self.updates.sort_by_cached_key(slot_of);
+        let script = Script { options, rows: &self.rows, now_ms: Utc::now().timestamp_millis() };
+        let deadline = |update: &Update| deadlines.get(shards.number_of(&update.key)).copied().flatten();
+        let by_slot = self.updates.chunk_by(|left, right| slot_of(left) == slot_of(right));
+        let chunks = by_slot.flat_map(|updates| updates.chunks(KEYS_PER_SCRIPT));
+        chunks.map(|updates| script.command(updates, deadline(&updates[0]))).collect()
+    }
+
+    /// From the answers to [`Self::scripts`].
+    pub fn refusals(&self, answers: Vec<Vec<String>>) -> Vec<(usize, String)> {
+        let refused: HashSet<String> = answers.into_iter().flatten().collect();
+        let mut refusals = Vec::new();
+        for update in self.updates.iter().filter(|update| refused.contains(&update.key)) {
+            let reason = format!("the Redis key `{}` holds a value of another type", update.key);
+            refusals.extend(update.offered.iter().map(|&row| (row, reason.clone())));
+        }
+        refusals
+    }
+}
