@@ -35,6 +35,7 @@ pub struct Config {
     pub(crate) max_connections: usize,
     pub(crate) max_websockets: usize,
     pub(crate) query_time: Duration,
+    pub(crate) restore_wait: Duration,
     pub(crate) pipeline_origins: Vec<String>,
     /// None in a project that has none of the settings of the risk checks.
     pub(crate) policy: Option<Policy>,
@@ -47,6 +48,8 @@ pub struct Policy {
     pub daily_window_ms: u64,
     pub daily_cap: u64,
     pub memory_ms: u64,
+    /// How many must have a claim before it is allowed. None for one, if any is online.
+    pub replicas: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -76,6 +79,7 @@ impl Config {
             max_connections: read.number("serve_max_connections", 1..=1_000_000)? as usize,
             max_websockets: read.number("serve_max_websockets", 0..=1_000_000)? as usize,
             query_time: Duration::from_secs(read.number("serve_query_seconds", 1..=3600)?),
+            restore_wait: Duration::from_secs(read.number("serve_restore_wait_seconds", 0..=*SECONDS.end())?),
             pipeline_origins: origins.collect::<Result<_>>()?,
             policy: read.policy()?,
             warming: read.warming()?,
@@ -140,7 +144,18 @@ impl Reader<'_> {
             daily_window_ms: daily_window_s * 1000,
             daily_cap: self.number("daily_cap", 0..=MAX_AMOUNT)?,
             memory_ms: memory_s * 1000,
+            replicas: self.replicas()?,
         }))
+    }
+
+    fn replicas(&self) -> Result<Option<u64>> {
+        let name = "serve_claim_replicas";
+        if self.text(name)? == "auto" {
+            return Ok(None);
+        }
+        self.number(name, 0..=100)
+            .map(Some)
+            .map_err(|_| wrong(name, "must be auto, or a whole number up to 100"))
     }
 
     fn warming(&self) -> Result<Option<Warming>> {

@@ -10,6 +10,7 @@ mod http;
 mod listener;
 mod permission;
 mod push;
+mod restore;
 mod server;
 mod store;
 mod time;

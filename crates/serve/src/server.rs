@@ -11,6 +11,7 @@ use crate::config::Config;
 use crate::error::StartError;
 use crate::guard::Guard;
 use crate::push::Hub;
+use crate::restore::Restorer;
 use crate::store::{Memory, Redis, Store};
 use crate::{api, listener, warmer};
 
@@ -75,6 +76,12 @@ impl Server {
         let Self { app, listener, stopping } = self;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
+        if let Store::Services { redis, .. } = app.store.as_ref() {
+            let (restorer, stop) = (Restorer::new(Arc::clone(redis), &app.config)?, stopping.subscribe());
+            std::thread::Builder::new()
+                .name("restore".to_owned())
+                .spawn(move || restorer.run(|| *stop.borrow()))?;
+        }
         let outcome = runtime.block_on(async {
             if let (Some(warming), Ok(_)) = (&app.config.warming, app.store.redis()) {
                 // On a connection of its own, so that no risk check queues behind a large copy.

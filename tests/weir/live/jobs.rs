@@ -95,6 +95,13 @@ pub fn assert_topics_and_tables(weir: &Installation, expected: &dyn Fn(&str) -> 
     }
 }
 
+/// Without those that Weir keeps for itself.
+pub fn keys_of_rows(weir: &Installation) -> Vec<String> {
+    let mut keys: Vec<String> = redis::cmd("KEYS").arg("*").query(&mut weir.redis()).unwrap();
+    keys.retain(|key| !key.starts_with("lifted:") && !key.starts_with("restored:"));
+    keys
+}
+
 pub fn run_cases(weir: &Installation) -> String {
     weir.succeeds("migrate");
     JOBS.iter().for_each(|(_, topic, file, _)| weir.produce_lines(topic, &case(file)));
@@ -110,7 +117,7 @@ fn the_cases_reach_kafka_clickhouse_and_redis() {
     assert_mentions(&weir.succeeds("migrate"), &["already in place"]);
     assert_topics_and_tables(&weir, &expected);
     let keys = assert_redis(&mut weir.redis(), &expected);
-    assert_eq!(redis::cmd("DBSIZE").query(&mut weir.redis()), Ok(keys));
+    assert_eq!(keys_of_rows(&weir).len(), keys);
     assert!(weir.consume_with_keys("login_alerts").iter().all(|(key, row)| row["subject"] == *key));
     assert!(weir.consume("dead_letters").is_empty());
     JOBS.iter().for_each(|(job, topic, ..)| weir.await_no_lag(job, topic));
@@ -160,7 +167,7 @@ fn old_data_revives_no_key_replaces_no_newer_one_and_stays_in_clickhouse() {
     let weir = Installation::new();
     redis::cmd("SET").arg("index:BTC-USDT").arg("newer").arg("EX").arg(600).exec(&mut weir.redis()).unwrap();
     run_cases(&weir);
-    assert_eq!(redis::cmd("KEYS").arg("*").query(&mut weir.redis()), Ok(vec!["index:BTC-USDT".to_owned()]));
+    assert_eq!(keys_of_rows(&weir), ["index:BTC-USDT"]);
     assert_eq!(redis::cmd("GET").arg("index:BTC-USDT").query(&mut weir.redis()), Ok("newer".to_owned()));
     let candles = || weir.select("SELECT count() AS n FROM candles")[0]["n"].clone();
     assert_eq!(candles(), 58);

@@ -29,7 +29,7 @@ fn the_pipeline_neither_shortens_a_degradation_nor_undoes_a_restoration() {
     for (weir, mut redis) in on_each_redis() {
         weir.succeeds("migrate pipelines/circuit_breakers.sql");
         let (server, [chosen, failing]) =
-            (Server::start(&weir), ["a", "b"].map(|name| format!("{}{name}{AWKWARD}", weir.prefix)));
+            (Server::ready(&weir), ["a", "b"].map(|name| format!("{}{name}{AWKWARD}", weir.prefix)));
         let (status, review) = server.post("/v1/breakers", &decision(&chosen, "degrade", Some(3600)));
         assert_eq!((status, time_ms(&review["through"])), (201, time_ms(&review["reviewed_at"]) + 3_600_000));
         assert_eq!(server.rows("/v1/breakers").len(), 1);
@@ -61,7 +61,7 @@ fn nothing_is_degraded_on_bad_input_or_without_a_record() {
     weir.succeeds("migrate pipelines/circuit_breakers.sql");
     let (proxy, url) = Proxy::before(&weir.clickhouse_url);
     weir.set("clickhouse_url", url);
-    let server = Server::start(&weir);
+    let server = Server::ready(&weir);
     for (kind, seconds) in
         [("degrade", None), ("degrade", Some(604_801)), ("restore", Some(1)), ("lift", None)]
     {
@@ -77,7 +77,7 @@ fn an_operator_degrades_one_service_and_restores_another_in_the_console() {
     let weir = Installation::new();
     weir.succeeds("migrate pipelines/circuit_breakers.sql");
     fail(&weir, &["payments"]);
-    browse("degrade.js", &Server::start(&weir).url, &[AWKWARD, "payments"]);
+    browse("degrade.js", &Server::ready(&weir).url, &[AWKWARD, "payments"]);
     assert_eq!(
         redis::cmd("KEYS").arg("breaker:*").query(&mut weir.redis()),
         Ok(vec![format!("breaker:{AWKWARD}")])

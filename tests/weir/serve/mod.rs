@@ -4,10 +4,12 @@ mod breakers;
 mod console;
 mod dashboards;
 mod depth;
+mod failover;
 mod history;
 mod limits;
 mod push;
 mod redis_servers;
+mod restoring;
 mod reviews;
 mod risk;
 mod safety;
@@ -20,7 +22,7 @@ use redis::ConnectionLike;
 use serde_json::{Value, json};
 
 use crate::support::services::{Installation, Process, http, variable};
-use crate::support::{Project, now_ms, time_text};
+use crate::support::{Project, eventually, now_ms, time_text};
 
 /// Markup, quotes, a formula, braces and escapes.
 const AWKWARD: &str = "=1+1,\"'<img src=x><b>{a}}\\N ü";
@@ -35,6 +37,13 @@ impl Server {
     fn start(project: &Project) -> Self {
         let process = project.start("serve --listen 127.0.0.1:0");
         Self { url: process.url_after("console at"), process, token: None }
+    }
+
+    /// Once it has restored Redis.
+    fn ready(project: &Project) -> Self {
+        let server = Self::start(project);
+        eventually("the server to be ready", || (server.get("/ready").0 == 200).then_some(()));
+        server
     }
 
     fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: String) -> (u16, String) {
@@ -74,6 +83,22 @@ impl Server {
         assert_eq!(status, 200, "{answer}");
         assert_eq!(answer["allow"], answer["reason"] == "ok");
         answer
+    }
+
+    /// Sends the claim again after each 503, as a caller should.
+    fn eventual_reason(&self, claim: &Value) -> Value {
+        eventually("an answer", || match self.post("/v1/risk/check", claim) {
+            (200, answer) => Some(answer["reason"].clone()),
+            (status, refusal) => {
+                assert_eq!((status, &refusal["allow"]), (503, &json!(false)), "{refusal}");
+                None
+            }
+        })
+    }
+
+    /// For a new claim of a new tag.
+    fn reason_for(&self, user: &str) -> Value {
+        self.eventual_reason(&claim(user, &rand::random::<u64>().to_string(), 1, 1))
     }
 }
 

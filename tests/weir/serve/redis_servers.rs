@@ -26,8 +26,7 @@ fn the_documented_user_suffices_over_tls() {
         weir.set("warm_path_prefixes", "/");
         weir.set("daily_window_seconds", 1);
         weir.set("frequency_window_seconds", 1);
-        let server = Server::start(&weir);
-        assert_eq!(server.get("/ready").0, 200);
+        let server = Server::ready(&weir);
         // Claims that lapse while later ones still count take every branch of the script.
         let mut op = 0;
         eventually("a second claim of one tag", || {
@@ -51,8 +50,20 @@ fn the_documented_user_suffices_over_tls() {
             eventually("a copy", || tell_redis::<bool>(admin, &copy).then_some(()));
         }
         let log = server.process.stop();
-        assert!(!log.contains("Redis at"), "{log}");
+        assert!(!log.contains("Redis at") && !log.contains("+info"), "{log}");
     }
+}
+
+#[test]
+fn a_user_without_info_and_wait_still_checks_and_is_told_what_to_add() {
+    let ([redis, _], mut weir) = (GuardedRedis::both(), Installation::new());
+    let name = weir.prefix.clone();
+    weir.set("redis_url", redis.documented_user("weir-serve", &name, "*") + "/1");
+    tell_redis::<()>(&redis.admin_url, &format!("ACL SETUSER {name} +select -info -wait"));
+    weir.environment.push(("SSL_CERT_FILE".to_owned(), variable("WEIR_TEST_REDIS_CA")));
+    let server = Server::ready(&weir);
+    assert_eq!(server.check(&claim(&name, "spin", 1, 1))["reason"], "ok");
+    server.process.await_log("Add +info +wait");
 }
 
 #[test]
@@ -62,7 +73,7 @@ fn restrictions_hold_on_shards_behind_one_endpoint() {
     proxy.hides_cluster.store(true, Ordering::SeqCst);
     weir.set("redis_url", url);
     tell_redis::<()>(&shard, &format!("SET restrict:device:{} banned", weir.prefix));
-    let server = Server::start(&weir);
+    let server = Server::ready(&weir);
     for (device, reason) in [(weir.prefix.as_str(), "device_restricted"), ("clean", "ok")] {
         let mut claim = claim(&weir.prefix, "spin", device, 1);
         claim["device_id"] = device.into();
@@ -78,8 +89,8 @@ fn checks_outlive_a_restart_and_a_failover_and_a_full_redis_is_not_ready() {
     tell_redis::<()>(&first, &follow(&second));
     let mut weir = Installation::new();
     weir.set("redis_url", format!("{first},{second}"));
-    let server = Server::start(&weir);
-    let reason = |user: &str, op: i32| server.check(&claim(user, "spin", op, 1))["reason"].clone();
+    let server = Server::ready(&weir);
+    let reason = |user: &str, op: i32| server.eventual_reason(&claim(user, "spin", op, 1));
     assert_eq!(reason("a", 1), "ok");
 
     servers[1].script(&["kill", "redis"]);

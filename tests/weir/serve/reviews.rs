@@ -7,7 +7,7 @@ use crate::support::services::Installation;
 use crate::support::{now_ms, time_text};
 
 /// Takes alerts as they are given, so that a test decides their times.
-const RESTRICT: &str = "
+pub const RESTRICT: &str = "
     CREATE TABLE given (window_end TIMESTAMP NOT NULL, rule TEXT NOT NULL, subject_type TEXT NOT NULL,
       subject TEXT NOT NULL, value BIGINT NOT NULL, restrict_until TIMESTAMP) WITH (
       connector = 'kafka', bootstrap_servers = '${kafka_brokers}', topic = 'given', format = 'json');
@@ -17,7 +17,7 @@ const RESTRICT: &str = "
     INSERT INTO history SELECT * FROM given;
     INSERT INTO restrictions SELECT * FROM given;";
 
-fn review(user: &str, decision: &str, through_ms: Option<i64>) -> Value {
+pub fn review(user: &str, decision: &str, through_ms: Option<i64>) -> Value {
     json!({"subject_type": "user", "subject": user, "decision": decision, "through": through_ms,
            "reviewer": "on call", "note": AWKWARD})
 }
@@ -26,7 +26,7 @@ fn review(user: &str, decision: &str, through_ms: Option<i64>) -> Value {
 fn a_replay_brings_back_no_lifted_restriction_but_a_new_incident_restricts() {
     for (weir, _) in on_each_redis() {
         weir.write("restrict.sql", RESTRICT).succeeds("migrate restrict.sql");
-        let (server, start_ms) = (Server::start(&weir), now_ms() - 60_000);
+        let (server, start_ms) = (Server::ready(&weir), now_ms() - 60_000);
         let users = ["plain", "{open", "{}", AWKWARD].map(|name| format!("{}{name}", weir.prefix));
         let alert = |rule: &str, after_s: i64, hours: i64| {
             let end_ms = start_ms + after_s * 1000;

@@ -12,7 +12,7 @@ use crate::support::{assert_mentions, eventually, now_ms, time_ms, time_text};
 #[test]
 fn of_200_simultaneous_claims_through_two_servers_one_is_allowed() {
     for (weir, _) in on_each_redis() {
-        let (servers, start) = ([Server::start(&weir), Server::start(&weir)], Barrier::new(200));
+        let (servers, start) = ([Server::ready(&weir), Server::ready(&weir)], Barrier::new(200));
         let answers: Vec<Value> = std::thread::scope(|scope| {
             let claims = Vec::from_iter((0..200).map(|op| {
                 let (server, claim, start) = (&servers[op % 2], claim(&weir.prefix, "spin", op, 10), &start);
@@ -32,7 +32,7 @@ fn of_200_simultaneous_claims_through_two_servers_one_is_allowed() {
 fn a_claim_keeps_its_answer_and_its_amount() {
     for (mut weir, _) in on_each_redis() {
         weir.set("max_claims_per_tag", 2);
-        let (server, user) = (Server::start(&weir), format!("{AWKWARD}{}", weir.prefix));
+        let (server, user) = (Server::ready(&weir), format!("{AWKWARD}{}", weir.prefix));
         let before_ms = now_ms();
         let answers = || [1, 2, 3].map(|op| server.check(&claim(&user, "spin", op, 10)));
         let first = answers();
@@ -51,7 +51,7 @@ fn a_claim_keeps_its_answer_and_its_amount() {
 #[test]
 fn the_cap_counts_allowed_claims_of_every_tag_once() {
     for (weir, _) in on_each_redis() {
-        let server = Server::start(&weir);
+        let server = Server::ready(&weir);
         let check = |tag: &str, amount| server.check(&claim(&weir.prefix, tag, 1, amount));
         (0..20).for_each(|tag| assert_eq!(check(&tag.to_string(), 1)["reason"], "ok"));
         let before_ms = now_ms();
@@ -75,7 +75,7 @@ fn both_windows_roll() {
     {
         weir.set(setting, value);
     }
-    let (server, mut op) = (Server::start(&weir), 0);
+    let (server, mut op) = (Server::ready(&weir), 0);
     let mut allowed_ms = |amount| {
         eventually("an allowed claim", || {
             op += 1;
@@ -92,7 +92,7 @@ fn both_windows_roll() {
 #[test]
 fn restrictions_of_users_networks_and_devices_deny() {
     for (weir, mut redis) in on_each_redis() {
-        let (server, name) = (Server::start(&weir), format!("{}{AWKWARD}", weir.prefix));
+        let (server, name) = (Server::ready(&weir), format!("{}{AWKWARD}", weir.prefix));
         let (half, until_ms) = (rand::random::<u16>() | 1, now_ms() + 600_000);
         let network = format!("2001:db8:1:{half:x}::/64");
         for key in [format!("user:{name}"), format!("ip:{network}"), format!("device:{name}")] {
@@ -121,7 +121,7 @@ fn restrictions_of_users_networks_and_devices_deny() {
 #[test]
 fn a_bad_claim_is_refused_by_name() {
     let weir = Installation::new();
-    let server = Server::start(&weir);
+    let server = Server::ready(&weir);
     for (field, value) in [
         ("amount", json!(-1)),
         ("amount", json!(1.5)),
@@ -138,7 +138,7 @@ fn a_bad_claim_is_refused_by_name() {
         assert_eq!((status, &answer["allow"]), (400, &json!(false)), "{claim}");
         assert_mentions(answer["error"].as_str().unwrap(), &[field]);
     }
-    assert_eq!(redis::cmd("DBSIZE").query(&mut weir.redis()), Ok(0));
+    assert_eq!(redis::cmd("KEYS").arg("claims:*").query(&mut weir.redis()), Ok(Vec::<String>::new()));
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn without_redis_nothing_is_allowed_until_it_is_back() {
     let mut weir = Installation::new();
     let (proxy, url) = Proxy::before(&weir.redis_url);
     weir.set("redis_url", url);
-    let server = Server::start(&weir);
+    let server = Server::ready(&weir);
     let outcome = |server: &Server, user: &str| {
         let (status, answer) = server.post("/v1/risk/check", &claim(user, "spin", 1, 1));
         (status, answer["allow"].as_bool().unwrap())

@@ -3,7 +3,6 @@
 use redis::{ConnectionInfo, ErrorKind, IntoConnectionInfo, RedisError, RedisResult};
 use weir_engine::Fault;
 
-use super::node::moved_to;
 use super::sentinel::{self, Sentinels};
 use super::slot::Slot;
 
@@ -69,7 +68,7 @@ impl Address {
     /// The server that one of [`Self::nodes`] leads to. Blocks while it asks a Sentinel.
     pub fn server_behind(&self, node: &ConnectionInfo) -> RedisResult<ConnectionInfo> {
         match self.sentinels() {
-            Some(sentinels) => Ok(moved_to(&sentinels.primary, sentinels.connect(node)?.primary()?)),
+            Some(sentinels) => Ok(sentinels.ask(node)?.server()),
             None => Ok(node.clone()),
         }
     }
@@ -119,6 +118,8 @@ impl Address {
         let message = format!("Redis at {}: {error}", self.nodes()[0].addr());
         if message.contains("invalid peer certificate") {
             format!("{message}. The variable SSL_CERT_FILE can name a private CA")
+        } else if message.contains("permissions to access") {
+            format!("{message}. Besides its own keys, a sink needs ~lifted:*")
         } else if error.is_io_error() {
             format!("{message}. Check that it is running, and the setting redis_url")
         } else {

@@ -1,18 +1,14 @@
 //! Connects to Redis, finding out by itself whether it is a cluster.
 
-use std::time::{Duration, Instant};
-
 use redis::{Cmd, ConnectionInfo, ConnectionLike, FromRedisValue, RedisResult};
 use weir_engine::Fault;
 
 use super::address::Address;
 use super::cluster::Cluster;
-use super::node::{Node, moved_to};
+use super::node::Node;
 use super::role::Role;
-use super::sentinel::{Sentinel, Sentinels};
+use super::sentinel::{Followed, Sentinels};
 use super::shards::Shards;
-
-const SENTINEL_PAUSE: Duration = Duration::from_millis(400);
 
 /// To be dropped after any error.
 pub struct Connection {
@@ -24,13 +20,6 @@ pub struct Connection {
 enum Link {
     Single(Box<Node>),
     Cluster(Box<Cluster>),
-}
-
-/// The Sentinel that named the server.
-struct Followed {
-    sentinel: Sentinel,
-    primary: (String, u16),
-    asked_at: Instant,
 }
 
 impl Connection {
@@ -63,10 +52,9 @@ impl Connection {
     }
 
     fn through_sentinel(sentinels: &Sentinels, node: &ConnectionInfo) -> RedisResult<Self> {
-        let mut sentinel = sentinels.connect(node)?;
-        let primary = sentinel.primary()?;
-        let connection = Self::through(&moved_to(&sentinels.primary, primary.clone()))?;
-        Ok(Self { followed: Some(Followed { sentinel, primary, asked_at: Instant::now() }), ..connection })
+        let followed = sentinels.ask(node)?;
+        let connection = Self::through(&followed.server())?;
+        Ok(Self { followed: Some(followed), ..connection })
     }
 
     fn through(node: &ConnectionInfo) -> RedisResult<Self> {
@@ -79,15 +67,10 @@ impl Connection {
         Ok(Self { link, role, followed: None })
     }
 
-    /// Whether its Sentinel is gone, or names another primary by now. A server that has been replaced
-    /// goes on taking writes until it is told, and then loses them.
+    /// Whether Sentinel names another primary by now. A server that has been replaced goes on taking
+    /// writes until it is told, and then loses them.
     pub fn is_outdated(&mut self) -> bool {
-        let Some(followed) = &mut self.followed else { return false };
-        if followed.asked_at.elapsed() < SENTINEL_PAUSE {
-            return false;
-        }
-        followed.asked_at = Instant::now();
-        !followed.sentinel.primary().is_ok_and(|primary| primary == followed.primary)
+        self.followed.as_mut().is_some_and(Followed::has_moved)
     }
 
     pub fn shards(&mut self) -> RedisResult<Shards> {

@@ -1,16 +1,19 @@
 //! Asks Sentinels which server is the primary.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use percent_encoding::percent_decode_str;
 use redis::cluster::Connect;
 use redis::{ConnectionInfo, ErrorKind, IntoConnectionInfo, RedisResult};
 
-use super::node::Node;
+use super::node::{Node, moved_to};
 
 const DEFAULT_PORT: u16 = 26_379;
 /// Short, since the next Sentinel knows as much.
 const TIMEOUT: Duration = Duration::from_secs(1);
+const PAUSE: Duration = Duration::from_millis(400);
+/// After none has answered, since each try may take a timeout.
+const LONG_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) const SYNTAX: &str = "an address with Sentinel is written \
     redis+sentinel://[user:password@]host:port[,host:port]/service[/database], or rediss+sentinel:// for TLS. \
@@ -25,10 +28,12 @@ pub(super) struct Sentinels {
     service: String,
 }
 
-/// A connection to one of them.
-pub(super) struct Sentinel {
-    node: Node,
-    service: String,
+/// The primary that a Sentinel has named, and the connection to that Sentinel.
+pub(super) struct Followed {
+    sentinels: Sentinels,
+    sentinel: Node,
+    primary: (String, u16),
+    ask_at: Instant,
 }
 
 impl Sentinels {
@@ -60,18 +65,37 @@ impl Sentinels {
         Some(Self { nodes, primary, service })
     }
 
-    pub fn connect(&self, node: &ConnectionInfo) -> RedisResult<Sentinel> {
-        Ok(Sentinel { node: Node::connect(node.clone(), Some(TIMEOUT))?, service: self.service.clone() })
+    pub fn ask(&self, node: &ConnectionInfo) -> RedisResult<Followed> {
+        let mut sentinel = Node::connect(node.clone(), Some(TIMEOUT))?;
+        let primary = self.primary_by(&mut sentinel)?;
+        Ok(Followed { sentinels: self.clone(), sentinel, primary, ask_at: Instant::now() + PAUSE })
+    }
+
+    /// Its host and port.
+    fn primary_by(&self, sentinel: &mut Node) -> RedisResult<(String, u16)> {
+        let mut question = redis::cmd("SENTINEL");
+        let named: Option<_> = question.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service).query(sentinel)?;
+        let problem = "the Sentinel watches no service of this name";
+        named.ok_or_else(|| (ErrorKind::InvalidClientConfig, problem, self.service.clone()).into())
     }
 }
 
-impl Sentinel {
-    /// Its host and port.
-    pub fn primary(&mut self) -> RedisResult<(String, u16)> {
-        let mut question = redis::cmd("SENTINEL");
-        let named: Option<_> =
-            question.arg("GET-MASTER-ADDR-BY-NAME").arg(&self.service).query(&mut self.node)?;
-        let problem = "the Sentinel watches no service of this name";
-        named.ok_or_else(|| (ErrorKind::InvalidClientConfig, problem, self.service.clone()).into())
+impl Followed {
+    pub fn server(&self) -> ConnectionInfo {
+        moved_to(&self.sentinels.primary, self.primary.clone())
+    }
+
+    /// Whether another primary is named by now. If no Sentinel answers, the old one stays.
+    pub fn has_moved(&mut self) -> bool {
+        if Instant::now() < self.ask_at {
+            return false;
+        }
+        let named = self.sentinels.primary_by(&mut self.sentinel).ok().or_else(|| {
+            let other = self.sentinels.nodes.iter().find_map(|node| self.sentinels.ask(node).ok())?;
+            self.sentinel = other.sentinel;
+            Some(other.primary)
+        });
+        self.ask_at = Instant::now() + if named.is_some() { PAUSE } else { LONG_PAUSE };
+        named.is_some_and(|named| named != self.primary)
     }
 }

@@ -10,14 +10,10 @@ use super::input::{self, Asked, missing};
 use super::restrictions::reviewer_and_note;
 use crate::error::{Refusal, Result};
 use crate::permission::{MayLookUp, MayReview};
-use crate::store::{Redis, Review, Store};
+use crate::store::{Redis, Review, Store, breaker_key, manual_breaker};
 use crate::time;
 
 const MAX_SECONDS: u64 = 7 * 86_400;
-
-fn key_of(service: &str) -> String {
-    format!("breaker:{service}")
-}
 
 /// ClickHouse names the candidates, which spares Redis a scan. Redis says which are open.
 pub async fn list(MayLookUp(app): MayLookUp, Asked(mut fields): Asked) -> Result<Json<Value>> {
@@ -37,7 +33,7 @@ pub async fn list(MayLookUp(app): MayLookUp, Asked(mut fields): Asked) -> Result
 }
 
 async fn open_breaker(redis: &Redis, service: &str) -> Result<Option<Value>> {
-    Ok(redis.held_at(&key_of(service)).await?.map(|held| {
+    Ok(redis.held_at(&breaker_key(service)).await?.map(|held| {
         let cause = held.alert().unwrap_or_default();
         json!({
             "service": service,
@@ -62,7 +58,7 @@ pub async fn decide(MayReview(app): MayReview, body: Body) -> Result<(StatusCode
         _ => return Err(Refusal::invalid("`decision` is degrade or restore")),
     };
     let (reviewer, note) = reviewer_and_note(&mut fields)?;
-    let held = app.store.redis()?.held_at(&key_of(&service)).await?;
+    let held = app.store.redis()?.held_at(&breaker_key(&service)).await?;
     if decision == "restore" && held.is_none() {
         return Err(Refusal::new(StatusCode::NOT_FOUND, "this service's breaker is not open"));
     }
@@ -84,12 +80,11 @@ pub async fn decide(MayReview(app): MayReview, body: Body) -> Result<(StatusCode
 
 /// The record comes first, so that there is never a change without one.
 async fn carry_out(store: &Store, review: Review, through_ms: i64) -> Result<Review> {
-    let (redis, key) = (store.redis()?, key_of(&review.subject));
+    let (redis, key) = (store.redis()?, breaker_key(&review.subject));
     store.record(&review).await?;
     let (outcome, failed) = if review.decision == "degrade" {
-        let value = json!({"rule": "manual", "service": review.subject, "open_until": review.through});
         let mut open = redis::cmd("SET");
-        open.arg(&key).arg(value.to_string()).arg("PXAT").arg(through_ms);
+        open.arg(&key).arg(manual_breaker(&review.subject, through_ms)).arg("PXAT").arg(through_ms);
         (redis.run(&open).await, "degrade_failed")
     } else {
         (close(redis, &key, through_ms).await, "restore_failed")

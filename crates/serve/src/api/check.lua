@@ -1,20 +1,25 @@
 -- Decides a claim and remembers the answer, in one step. Times are Redis's, in epoch milliseconds.
 --
--- KEYS[1]  the answer: "amount reason retry_at"
--- KEYS[2]  the times of the user's latest allowed claims of this tag, oldest first
--- KEYS[3]  the user's allowed claims, oldest first: "time amount total". The last one's total is
+-- KEYS[1]  the mark, for mark.lua
+-- KEYS[2]  the answer: "amount reason retry_at"
+-- KEYS[3]  the times of the user's latest allowed claims of this tag, oldest first
+-- KEYS[4]  the user's allowed claims, oldest first: "time amount total". The last one's total is
 --          the sum of the list, so that no claim has to add it up.
--- KEYS[4…] restrictions
+-- KEYS[5…] restrictions
 -- ARGV: amount, frequency window, claims per tag, daily window, daily cap, how long an answer is
 -- kept, and then for each restriction its reason and, unless it is among the keys, its PEXPIRETIME.
 --
--- Returns the reason, when to retry (0 for no such time), and whether the answer is a repeat.
-local answer_key, tag_key, earned_key = KEYS[1], KEYS[2], KEYS[3]
+-- Returns the reason, when to retry (0 for no such time), whether the answer is a repeat, and whether
+-- a replica is online. Returns nothing while restrictions may be missing.
+local answer_key, tag_key, earned_key = KEYS[2], KEYS[3], KEYS[4]
+local has_replica = string.find(replication, 'state=online', 1, true) and may('WAIT', 0, 0) and 1 or 0
 
 local known = redis.call('GET', answer_key)
 if known then
   local amount, reason, retry_at = string.match(known, '^(%d+) (%S+) (%d+)$')
-  return { amount == ARGV[1] and reason or 'conflict', tonumber(retry_at), 1 }
+  return { amount == ARGV[1] and reason or 'conflict', tonumber(retry_at), 1, has_replica }
+elseif not is_trusted then
+  return nil
 end
 
 local amount, frequency_window, max_claims = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3])
@@ -29,7 +34,7 @@ local function deny(why, ends)
   retry_at = math.max(retry_at, ends)
 end
 
-local next_key = 4
+local next_key = 5
 for at = 7, #ARGV, 2 do
   local expiry = tonumber(ARGV[at + 1])
   if not expiry then
@@ -102,4 +107,4 @@ if reason == 'ok' then
 end
 retry_at = retry_at == math.huge and 0 or retry_at
 redis.call('SET', answer_key, string.format('%s %s %d', ARGV[1], reason, retry_at), 'PX', ARGV[6])
-return { reason, retry_at, 0 }
+return { reason, retry_at, 0, has_replica }

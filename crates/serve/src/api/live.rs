@@ -10,7 +10,7 @@ use super::input::Asked;
 use crate::app::App;
 use crate::error::Result;
 use crate::permission::MayRead;
-use crate::store::Link;
+use crate::store::{Link, Progress};
 
 pub async fn hot_keys(MayRead(app): MayRead, Asked(fields): Asked) -> Result<Json<Value>> {
     fields.finish()?;
@@ -27,10 +27,12 @@ pub async fn health() -> Json<Value> {
     Json(json!({"status": "up"}))
 }
 
-/// Leaves ClickHouse out, since risk checks go on without it.
+/// Leaves ClickHouse out, since risk checks go on without it unless Redis has to be restored.
 pub async fn ready(State(app): State<Arc<App>>) -> Result<Json<Value>> {
     if let Ok(redis) = app.store.redis() {
         redis.with(Link::check_writable).await?;
+        let is_restored = || async { Ok((redis.gate.progress() == Progress::Done).then_some(())) };
+        redis.gate.pass(is_restored).await?;
     }
     Ok(Json(json!({"status": "ready"})))
 }

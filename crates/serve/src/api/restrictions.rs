@@ -64,7 +64,7 @@ pub async fn review(MayReview(app): MayReview, body: Body) -> Result<(StatusCode
     let (reviewer, note) = reviewer_and_note(&mut fields)?;
     let seen_through_ms = fields.time_ms("through")?;
 
-    let held = app.store.restriction(&subject).await?;
+    let held = app.store.restriction_to_review(&subject).await?;
     let through_ms = newest_incident_ms(&app.store, &subject, held.as_ref()).await?;
     let through_ms = match seen_through_ms.filter(|&seen_ms| seen_ms < through_ms) {
         Some(_) if decision == "lift" => return Err(newer_incident()),

@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::HeaderValue;
 use axum::response::{IntoResponse, Response};
 use futures_util::future::try_join_all;
-use redis::{ErrorKind, RedisResult, Script, ServerErrorKind};
+use redis::{RedisResult, Script};
 use serde::Serialize;
 use serde_json::json;
 use weir_connectors::redis::Address;
@@ -18,10 +18,10 @@ use crate::app::App;
 use crate::config::{MAX_AMOUNT, Policy};
 use crate::error::{Refusal, Result};
 use crate::permission::MayCheck;
-use crate::store::{Link, Subject};
+use crate::store::{Link, Reading, Subject, after_mark};
 use crate::time;
 
-static CHECK: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("check.lua")));
+static CHECK: LazyLock<Script> = LazyLock::new(|| Script::new(&after_mark(include_str!("check.lua"))));
 
 struct Claim {
     user: Subject,
@@ -29,6 +29,26 @@ struct Claim {
     op_id: String,
     amount: u64,
     network_and_device: Vec<Subject>,
+}
+
+impl Claim {
+    /// What the keys of the user's claims start with. They lie in the slot of the user's restriction.
+    fn state(&self) -> String {
+        // The lengths keep the tag "a:b" with the id "c" apart from "a" with "b:c", and users likewise.
+        Address::key_beside(&format!("claims:v1:{}", self.user.name.len()), &self.user.restriction_key())
+    }
+
+    fn answer_key(&self) -> String {
+        format!("{}:answer:{}:{}:{}", self.state(), self.tag.len(), self.tag, self.op_id)
+    }
+}
+
+struct Decision {
+    reason: String,
+    /// 0 for no such time.
+    retry_at_ms: i64,
+    is_repeat: bool,
+    has_replica: bool,
 }
 
 #[derive(Serialize)]
@@ -56,10 +76,17 @@ async fn answer(app: &App, body: Body) -> Result<Response> {
     let policy = app.config.policy.as_ref().ok_or_else(|| {
         Refusal::unavailable("weir.toml has none of the settings of pipelines/risk_checks.sql")
     })?;
-    let (reason, retry_at_ms, is_repeat) =
-        app.store.redis()?.with(|link| decide(link, &claim, policy)).await?;
+    let redis = app.store.redis()?;
+    let Decision { reason, retry_at_ms, is_repeat, has_replica } =
+        redis.gate.pass(|| redis.with(|link| decide(link, &claim, policy))).await?;
     if reason == "conflict" {
         return Err(Refusal::conflict("this user, tag and op_id were checked before with another amount"));
+    }
+    let replicas = if reason == "ok" { policy.replicas.unwrap_or(has_replica.into()) } else { 0 };
+    if replicas > 0 && !redis.is_replicated(&claim.answer_key(), policy.memory_ms, replicas).await? {
+        return Err(Refusal::unavailable(
+            "the claim has not reached enough of Redis's replicas; send it again",
+        ));
     }
     let retry_at = (retry_at_ms > 0).then(|| time::text(retry_at_ms));
     let mut response = Json(Answer { allow: reason == "ok", reason, retry_at }).into_response();
@@ -69,36 +96,28 @@ async fn answer(app: &App, body: Body) -> Result<Response> {
     Ok(response)
 }
 
-async fn decide(link: Link, claim: &Claim, policy: &Policy) -> RedisResult<(String, i64, bool)> {
-    match run_script(link.clone(), claim, policy).await {
-        Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::CrossSlot) => {
-            link.note_shards();
-            run_script(link, claim, policy).await
-        }
-        outcome => outcome,
-    }
-}
-
-/// A user's claims lie in the slot of the user's restriction. A cluster keeps those of networks and
-/// devices elsewhere, so there they are read just before the script, which is told what they said.
-async fn run_script(mut link: Link, claim: &Claim, policy: &Policy) -> RedisResult<(String, i64, bool)> {
-    let Claim { user, tag, op_id, amount, network_and_device } = claim;
-    let restriction = user.restriction_key();
-    // The lengths keep the tag "a:b" with the id "c" apart from "a" with "b:c", and users likewise.
-    let state = Address::key_beside(&format!("claims:v1:{}", user.name.len()), &restriction);
-    let mut call = CHECK.key(format!("{state}:answer:{}:{tag}:{op_id}", tag.len()));
+/// A cluster keeps the restrictions of networks and devices in other slots, so there they are read just
+/// before the script, which is told what they said. Gives nothing while restrictions may be missing.
+async fn decide(mut link: Link, claim: &Claim, policy: &Policy) -> RedisResult<Option<Decision>> {
+    let Claim { user, tag, amount, network_and_device, .. } = claim;
+    let (restriction, state) = (user.restriction_key(), claim.state());
+    let mut call = CHECK.key(link.mark_beside(&restriction));
+    call.key(claim.answer_key());
     call.key(format!("{state}:tag:{tag}")).key(format!("{state}:earned")).key(&restriction);
     call.arg(amount).arg(policy.frequency_window_ms).arg(policy.max_claims_per_tag);
     call.arg(policy.daily_window_ms).arg(policy.daily_cap).arg(policy.memory_ms);
     call.arg("user_restricted").arg("");
     let reason = |subject: &Subject| format!("{}_restricted", subject.kind);
     if link.has_shards() {
-        let expiries = network_and_device.iter().map(|subject| {
-            let (mut link, key) = (link.clone(), subject.restriction_key());
-            async move { redis::cmd("PEXPIRETIME").arg(key).query_async::<i64>(&mut link).await }
-        });
-        let expiries = try_join_all(Vec::from_iter(expiries)).await?;
-        for (subject, expiry_ms) in network_and_device.iter().zip(expiries) {
+        let keys = Vec::from_iter(network_and_device.iter().map(Subject::restriction_key));
+        let readings =
+            try_join_all(Vec::from_iter(keys.iter().map(|key| Reading::of(link.clone(), key)))).await?;
+        for (subject, Reading { held, is_trusted }) in network_and_device.iter().zip(readings) {
+            if !is_trusted {
+                return Ok(None);
+            }
+            // As PEXPIRETIME gives it.
+            let expiry_ms = held.map_or(-2, |held| held.until_ms.unwrap_or(-1));
             call.arg(reason(subject)).arg(expiry_ms);
         }
     } else {
@@ -106,5 +125,11 @@ async fn run_script(mut link: Link, claim: &Claim, policy: &Policy) -> RedisResu
             call.key(subject.restriction_key()).arg(reason(subject)).arg("");
         }
     }
-    call.invoke_async(&mut link).await
+    let reply: Option<_> = call.invoke_async(&mut link).await?;
+    Ok(reply.map(|(reason, retry_at_ms, is_repeat, has_replica)| Decision {
+        reason,
+        retry_at_ms,
+        is_repeat,
+        has_replica,
+    }))
 }

@@ -14,6 +14,7 @@ use super::row::{Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 
 const UNAVAILABLE: &str = "ClickHouse is unavailable; the server's log has the cause";
+const NOT_MIGRATED: &str = "ClickHouse lacks Weir's tables; create them with `weir migrate`";
 const SYMBOLS_FRESH: Duration = Duration::from_secs(3);
 const SYMBOLS: &str = "SELECT DISTINCT symbol FROM index_prices \
                        WHERE window_end >= (SELECT max(window_end) FROM index_prices) - INTERVAL 10 MINUTE \
@@ -78,6 +79,14 @@ impl ClickHouse {
         Ok(rows.iter().map(|row| text_in(row, "service").to_owned()).collect())
     }
 
+    /// Where the tables do not exist, nothing has been recorded.
+    pub async fn select_if_migrated(&self, sql: &str) -> Result<Vec<Row>> {
+        match self.select(self.query(sql)?).await {
+            Err(refusal) if refusal.message == NOT_MIGRATED => Ok(Vec::new()),
+            outcome => outcome,
+        }
+    }
+
     pub async fn record(&self, review: &Review) -> Result<()> {
         let insert = (self.query(RECORD)?)
             .param("reviewed_at", &review.reviewed_at)
@@ -125,7 +134,7 @@ impl ClickHouse {
                 let message = format!("the query took over {seconds} s; narrow it with `from` and `to`");
                 Refusal::new(StatusCode::GATEWAY_TIMEOUT, message)
             } else if cause.contains("(UNKNOWN_TABLE)") || cause.contains("(UNKNOWN_DATABASE)") {
-                Refusal::unavailable("ClickHouse lacks Weir's tables; create them with `weir migrate`")
+                Refusal::unavailable(NOT_MIGRATED)
             } else if cause.contains("Cannot modify") && cause.contains("(READONLY)") {
                 Refusal::unavailable(
                     "the ClickHouse user may not set a query's time limit; give it `readonly = 2`",

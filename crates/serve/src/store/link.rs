@@ -1,19 +1,22 @@
 //! A connection to Redis, single or cluster, that many requests use at once.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use redis::aio::{ConnectionLike, MultiplexedConnection};
 use redis::cluster::ClusterClient;
 use redis::cluster_async::ClusterConnection;
-use redis::cluster_routing::{MultipleNodeRoutingInfo, ResponsePolicy, RoutingInfo};
+use redis::cluster_routing::{
+    MultipleNodeRoutingInfo, ResponsePolicy, Route, RoutingInfo, SingleNodeRoutingInfo, SlotAddr,
+};
 use redis::{AsyncConnectionConfig, Client, Cmd, ConnectionInfo, Pipeline, RedisFuture, RedisResult, Value};
 use tokio::task::spawn_blocking;
-use weir_connectors::redis::{Address, Role};
+use weir_connectors::redis::{Address, Role, Shards, Slot};
+
+use super::mark::mark_key;
 
 /// For a whole operation, connecting included.
 pub const PATIENCE: Duration = Duration::from_secs(3);
+const REPLICA_TIME_MS: u64 = 1000;
 const CONNECT_TIME: Duration = Duration::from_secs(1);
 /// Redis takes a script with this first line for one that writes, and refuses it whenever it would
 /// refuse a write: when full, as a replica, or after its disk has failed.
@@ -23,7 +26,7 @@ const WRITE_PROBE: &str = "#!lua\nreturn 1";
 pub struct Link {
     connection: Connection,
     role: Role,
-    has_shards: Arc<AtomicBool>,
+    has_shards: bool,
 }
 
 #[derive(Clone)]
@@ -56,8 +59,9 @@ impl Link {
         let node = node.clone().set_tcp_settings(node.tcp_settings().clone().set_nodelay(true));
         let mut single = Client::open(node)?.get_multiplexed_async_connection_with_config(&config).await?;
         let role = Role::from_answer(&Role::question().query_async(&mut single).await?)?;
-        let has_shards = Arc::new(AtomicBool::new(role == Role::ClusterNode));
         if role != Role::ClusterNode {
+            let has_shards =
+                Shards::from_answer(Shards::question().exec_async(&mut single).await)?.has_slots();
             return Ok(Self { connection: Connection::Single(single), role, has_shards });
         }
         let cluster = ClusterClient::builder(address.nodes().to_vec())
@@ -66,17 +70,32 @@ impl Link {
             .tcp_settings(redis::io::tcp::TcpSettings::default().set_nodelay(true))
             .retries(3);
         let connection = Connection::Cluster(cluster.build()?.get_async_connection().await?);
-        Ok(Self { connection, role, has_shards })
+        Ok(Self { connection, role, has_shards: true })
     }
 
     /// Whether a script must keep to one slot.
     pub fn has_shards(&self) -> bool {
-        self.has_shards.load(Ordering::Relaxed)
+        self.has_shards
     }
 
-    /// For a server that looks like a single one, but has refused a script that spans slots.
-    pub fn note_shards(&self) {
-        self.has_shards.store(true, Ordering::Relaxed);
+    /// The key of the mark that answers for `key`.
+    pub fn mark_beside(&self, key: &str) -> String {
+        mark_key(self.has_shards.then(|| Slot::of(key)))
+    }
+
+    /// `WAIT` covers the writes of its own connection and all before them, so one goes with it.
+    pub async fn await_replicas(self, key: &str, lifetime_ms: u64, replicas: u64) -> RedisResult<bool> {
+        let mut both = redis::pipe();
+        both.cmd("PEXPIRE").arg(key).arg(lifetime_ms).cmd("WAIT").arg(replicas).arg(REPLICA_TIME_MS);
+        let (exists, reached): (bool, u64) = match self.connection {
+            Connection::Single(mut single) => both.query_async(&mut single).await?,
+            Connection::Cluster(mut cluster) => {
+                let primary = SingleNodeRoutingInfo::SpecificNode(Route::with_key(key, SlotAddr::Master));
+                let replies = cluster.route_pipeline(both, 0, 2, primary).await?;
+                redis::from_redis_value(Value::Array(replies).extract_error()?)?
+            }
+        };
+        Ok(exists && reached >= replicas)
     }
 
     /// Fails unless every primary would take a write. Writes nothing.

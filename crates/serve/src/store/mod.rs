@@ -2,7 +2,10 @@
 
 mod clickhouse;
 pub mod datasets;
+mod gate;
+mod lane;
 mod link;
+mod mark;
 mod memory;
 mod query;
 mod redis;
@@ -11,25 +14,27 @@ mod row;
 
 use std::sync::Arc;
 
-use self::clickhouse::ClickHouse;
+pub use self::clickhouse::ClickHouse;
+pub use self::gate::Progress;
 pub use self::link::Link;
+pub use self::mark::{MARK, after_mark, mark_key};
 pub use self::memory::Memory;
 pub use self::query::{Position, Query};
-pub use self::redis::Redis;
-pub use self::restriction::{Restriction, Review, Subject};
+pub use self::redis::{Reading, Redis};
+pub use self::restriction::{LIFT_LASTS_MS, Restriction, Review, Subject, breaker_key, manual_breaker};
 pub use self::row::{Row, text_in, time_in};
 use crate::config::Config;
 use crate::error::{Refusal, Result};
 
 pub enum Store {
-    Services { redis: Redis, clickhouse: Arc<ClickHouse> },
+    Services { redis: Arc<Redis>, clickhouse: Arc<ClickHouse> },
     Memory(Arc<Memory>),
 }
 
 impl Store {
     pub fn on_services(config: &Config) -> Self {
         Self::Services {
-            redis: Redis::new(config.redis.clone()),
+            redis: Arc::new(Redis::new(config.redis.clone())),
             clickhouse: Arc::new(ClickHouse::new(config.clickhouse.clone(), config.query_time)),
         }
     }
@@ -70,6 +75,14 @@ impl Store {
     pub async fn restriction(&self, subject: &Subject) -> Result<Option<Restriction>> {
         match self {
             Self::Services { redis, .. } => redis.held_at(&subject.restriction_key()).await,
+            Self::Memory(memory) => Ok(memory.restriction(subject)),
+        }
+    }
+
+    /// Does not wait for Redis to be restored: a review goes by the history too.
+    pub async fn restriction_to_review(&self, subject: &Subject) -> Result<Option<Restriction>> {
+        match self {
+            Self::Services { redis, .. } => Ok(redis.read(&subject.restriction_key()).await?.held),
             Self::Memory(memory) => Ok(memory.restriction(subject)),
         }
     }

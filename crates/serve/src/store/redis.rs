@@ -1,34 +1,65 @@
-//! One shared connection to Redis, made when first needed and again after a fault.
+//! What requests ask of Redis.
 
 use std::cmp::Reverse;
-use std::sync::{Arc, LazyLock, PoisonError, RwLock};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Script};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 use weir_connectors::redis::Address;
 
+use super::gate::Gate;
+use super::lane::Lane;
 use super::link::{Link, PATIENCE};
-use super::restriction::Restriction;
+use super::mark::after_mark;
+use super::restriction::{LIFT_LASTS_MS, Restriction};
 use super::row::{Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 use crate::time;
 
-/// A marker also outlasts its restriction, however long that is.
-const MARKER_MS: i64 = 30 * 86_400_000;
 const MAX_HOT_KEYS: isize = 1000;
+const WAITING_LANES: usize = 8;
 
 static LIFT: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("lift.lua")));
+static HELD: LazyLock<Script> = LazyLock::new(|| Script::new(&after_mark(include_str!("held.lua"))));
 
 pub struct Redis {
-    address: Address,
-    link: RwLock<Option<Arc<Link>>>,
-    connecting: tokio::sync::Mutex<()>,
+    pub address: Address,
+    pub gate: Gate,
+    lane: Lane,
+    /// `WAIT` holds up all that follows it on its connection.
+    waiting_lanes: [Lane; WAITING_LANES],
+    waits: AtomicUsize,
     faults: FaultLog,
+}
+
+/// What a key holds.
+pub struct Reading {
+    pub held: Option<Restriction>,
+    /// If not, the key may be lost, or may hold what was lifted.
+    pub is_trusted: bool,
+}
+
+impl Reading {
+    pub async fn of(mut link: Link, key: &str) -> RedisResult<Self> {
+        let mut call = HELD.key(link.mark_beside(key));
+        let (is_trusted, value, expiry_ms): (bool, Option<Vec<u8>>, i64) =
+            call.key(key).invoke_async(&mut link).await?;
+        let held = value.map(|value| Restriction { value, until_ms: (expiry_ms >= 0).then_some(expiry_ms) });
+        Ok(Self { held, is_trusted })
+    }
 }
 
 impl Redis {
     pub fn new(address: Address) -> Self {
-        Self { address, link: RwLock::default(), connecting: Default::default(), faults: FaultLog::default() }
+        Self {
+            gate: Gate::default(),
+            lane: Lane::new(&address),
+            waiting_lanes: std::array::from_fn(|_| Lane::new(&address)),
+            waits: AtomicUsize::default(),
+            faults: FaultLog::default(),
+            address,
+        }
     }
 
     /// For `work` that must not be repeated: it may have taken effect even though it failed.
@@ -36,7 +67,7 @@ impl Redis {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        self.attempt(Instant::now() + PATIENCE, work).await.map_err(|error| self.refusal(&error))
+        self.lane.attempt(Instant::now() + PATIENCE, work).await.map_err(|error| self.refusal(&error))
     }
 
     /// Repeats `work` on a new connection if the old one turns out to be dead.
@@ -44,12 +75,19 @@ impl Redis {
     where
         F: Future<Output = RedisResult<T>>,
     {
-        let deadline = Instant::now() + PATIENCE;
-        let mut outcome = self.attempt(deadline, &work).await;
-        if outcome.as_ref().is_err_and(spoils_link) && Instant::now() < deadline {
-            outcome = self.attempt(deadline, &work).await;
-        }
+        self.lane.with(work).await.map_err(|error| self.refusal(&error))
+    }
+
+    /// Gives `key` a new lifetime, and says whether it exists and has reached that many replicas.
+    pub async fn is_replicated(&self, key: &str, lifetime_ms: u64, replicas: u64) -> Result<bool> {
+        let lane = &self.waiting_lanes[self.waits.fetch_add(1, Ordering::Relaxed) % WAITING_LANES];
+        let outcome = lane.with(|link| link.await_replicas(key, lifetime_ms, replicas)).await;
         outcome.map_err(|error| self.refusal(&error))
+    }
+
+    /// Later requests find the primary anew.
+    pub fn disconnect(&self) {
+        self.waiting_lanes.iter().chain([&self.lane]).for_each(Lane::disconnect);
     }
 
     /// The command may be sent twice.
@@ -81,59 +119,31 @@ impl Redis {
         Ok(rows)
     }
 
-    /// A restriction or an open breaker.
+    /// A restriction or an open breaker. Waits while Redis is being restored.
     pub async fn held_at(&self, key: &str) -> Result<Option<Restriction>> {
-        let mut both = redis::pipe();
-        let both = &*both.get(key).cmd("PEXPIRETIME").arg(key);
-        let (value, expiry_ms): (Option<Vec<u8>>, i64) =
-            self.with(|mut link| async move { both.query_async(&mut link).await }).await?;
-        let value = value.filter(|_| expiry_ms != -2);
-        Ok(value.map(|value| Restriction { value, until_ms: (expiry_ms >= 0).then_some(expiry_ms) }))
+        let attempt = || async {
+            let Reading { held, is_trusted } = self.read(key).await?;
+            Ok((is_trusted || held.as_ref().is_some_and(Restriction::is_set_by_hand)).then_some(held))
+        };
+        self.gate.pass(attempt).await
+    }
+
+    pub async fn read(&self, key: &str) -> Result<Reading> {
+        self.with(|link| Reading::of(link, key)).await
     }
 
     pub async fn lift(&self, key: &str, seen: Option<&[u8]>, through_ms: i64) -> Result<bool> {
         let mut call = LIFT.key(key);
-        let call =
-            &*call.key(Address::lift_marker(key)).arg(through_ms).arg(time::now_ms() + MARKER_MS).arg(seen);
+        let call = &*call
+            .key(Address::lift_marker(key))
+            .arg(through_ms)
+            .arg(time::now_ms() + LIFT_LASTS_MS)
+            .arg(seen);
         self.with(|mut link| async move { call.invoke_async(&mut link).await }).await
-    }
-
-    async fn attempt<T, F>(&self, deadline: Instant, work: impl FnOnce(Link) -> F) -> RedisResult<T>
-    where
-        F: Future<Output = RedisResult<T>>,
-    {
-        let too_slow = || RedisError::from(std::io::Error::from(std::io::ErrorKind::TimedOut));
-        let link = timeout_at(deadline, self.link()).await.unwrap_or_else(|_| Err(too_slow()))?;
-        let outcome =
-            timeout_at(deadline, work(Link::clone(&link))).await.unwrap_or_else(|_| Err(too_slow()));
-        if outcome.as_ref().is_err_and(spoils_link) {
-            let mut current = self.link.write().unwrap_or_else(PoisonError::into_inner);
-            current.take_if(|current| Arc::ptr_eq(current, &link));
-        }
-        outcome
-    }
-
-    async fn link(&self) -> RedisResult<Arc<Link>> {
-        let current = || self.link.read().unwrap_or_else(PoisonError::into_inner).clone();
-        if let Some(link) = current() {
-            return Ok(link);
-        }
-        let _turn = self.connecting.lock().await;
-        if let Some(link) = current() {
-            return Ok(link);
-        }
-        let link = Arc::new(Link::connect(&self.address).await?);
-        *self.link.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&link));
-        Ok(link)
     }
 
     fn refusal(&self, error: &RedisError) -> Refusal {
         self.faults.warn(self.address.explain(error));
         Refusal::unavailable("Redis is unavailable; the server's log has the cause")
     }
-}
-
-/// After a failover, the same address may lead to another server.
-fn spoils_link(error: &RedisError) -> bool {
-    error.is_io_error() || error.is_unrecoverable_error() || error.code() == Some("READONLY")
 }

@@ -1,8 +1,13 @@
 //! Restrictions, whom they are on, and their reviews.
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::row::Row;
+use crate::time;
+
+/// A lift's marker also outlasts its restriction, however long that is.
+pub const LIFT_LASTS_MS: i64 = 30 * 86_400_000;
 
 /// A user, network or device, as alerts name it.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -44,4 +49,18 @@ impl Restriction {
     pub fn alert(&self) -> Option<Row> {
         serde_json::from_slice(&self.value).ok()
     }
+
+    /// No pipeline writes such a one again after it was lifted.
+    pub fn is_set_by_hand(&self) -> bool {
+        self.alert().is_none()
+    }
+}
+
+pub fn breaker_key(service: &str) -> String {
+    format!("breaker:{service}")
+}
+
+/// The value of a breaker that an operator has opened.
+pub fn manual_breaker(service: &str, until_ms: i64) -> String {
+    json!({"rule": "manual", "service": service, "open_until": time::text(until_ms)}).to_string()
 }
