@@ -124,6 +124,48 @@ fn a_broker_that_is_down_is_not_silence() {
     assert!(world.stats().services["events"].retries > 0);
 }
 
+/// Partition 1's producer finds the new leader long after the pipeline and the other producer have.
+fn outage_with_a_slow_producer() -> World {
+    let world = World::new(1, 2);
+    world.state().grace_ms = Some(0);
+    world.state().broker_down = T0 + 20 * SECOND..T0 + 30 * SECOND;
+    for (partition, back_at) in [(0, 30), (1, 80)] {
+        for second in 0..100 {
+            // What has piled up arrives over some seconds.
+            let at_ms = if second < 20 { 0 } else { back_at * SECOND + (second - 20) * 100 };
+            world.produce(partition, T0 + at_ms.max(second * SECOND), event(T0 + second * SECOND));
+        }
+    }
+    world
+}
+
+#[test]
+fn a_partition_waits_for_producers_that_an_outage_has_held_up() {
+    for restart_at in [None, Some(22)] {
+        let world = outage_with_a_slow_producer();
+        for until in restart_at.into_iter().chain([130]) {
+            world.run_until(COUNTS, T0 + until * SECOND).unwrap();
+        }
+        assert_none_set_aside(&world);
+        assert_eq!(counts(&world)[1..20], Vec::from_iter((2..=20).map(|slide| (slide * 5, 20))));
+    }
+}
+
+#[test]
+fn an_outage_makes_the_clock_wait_for_no_empty_partition_and_not_for_ever_for_another() {
+    let last_result = |flows_until: i64, run_until: i64| {
+        let world = World::new(1, 2);
+        world.state().broker_down = T0 + 20 * SECOND..T0 + 30 * SECOND;
+        steady(&world, 0, 0..200);
+        steady(&world, 1, 0..flows_until);
+        world.run_until(COUNTS, T0 + run_until * SECOND).unwrap();
+        counts(&world).last().unwrap().0
+    };
+    assert_eq!(last_result(0, 39), 35);
+    assert_eq!(last_result(20, 89), 15);
+    assert_eq!(last_result(20, 99), 95);
+}
+
 #[test]
 fn a_row_from_the_future_does_not_make_others_late() {
     for (ahead_ms, rejected) in [(2 * HOUR, 1), (100 * 365 * 24 * HOUR, 1), (240 * SECOND, 0)] {

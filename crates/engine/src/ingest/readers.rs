@@ -207,8 +207,9 @@ impl Readers {
 
     /// Has none while the source is out of reach.
     pub fn ends_of(&mut self, source: usize) -> Result<Vec<PartitionEnd>, Error> {
-        let Reader { table, source, .. } = &mut self.readers[source];
-        match source.probe() {
+        let asked_at_ns = self.retries.wall.now_ns();
+        let Reader { table, source: probed, .. } = &mut self.readers[source];
+        match probed.probe() {
             Ok(ends) => {
                 self.retries.note_up(table);
                 let mut stats = self.retries.monitor.stats();
@@ -219,7 +220,7 @@ impl Readers {
             }
             Err(Fault::Transient(cause)) => {
                 self.retries.note_down(table, cause);
-                self.clock.doubt(self.retries.wall.now_ns());
+                self.clock.interrupt(source, asked_at_ns, self.retries.wall.now_ns());
                 Ok(Vec::new())
             }
             Err(permanent) => Err(permanent.into()),

@@ -49,7 +49,7 @@ impl Clock {
 
     pub fn restore(&mut self, id: PartitionId, frontier: Frontier) {
         if let Some(partition) = self.partitions.get_mut(&id) {
-            partition.frontier = frontier;
+            partition.restore(frontier);
         }
     }
 
@@ -68,8 +68,16 @@ impl Clock {
         }
     }
 
-    /// Silence proves nothing while the broker is out of reach, so it starts to count anew.
-    pub fn doubt(&mut self, wall_ns: i64) {
+    /// Takes in a probe of `source` that was made at `asked_at_ns`, and has failed.
+    pub fn interrupt(&mut self, source: usize, asked_at_ns: i64, wall_ns: i64) {
+        for (_, partition) in self.partitions.iter_mut().filter(|(id, _)| id.0 == source) {
+            partition.interrupt(asked_at_ns, wall_ns);
+        }
+        self.doubt(wall_ns);
+    }
+
+    /// Silence has proved nothing, so it starts to count anew.
+    fn doubt(&mut self, wall_ns: i64) {
         self.silent_at_ns = None;
         self.partitions.values_mut().for_each(|partition| partition.wake(wall_ns));
     }
@@ -91,12 +99,8 @@ impl Clock {
         let leaders = self.partitions.values().filter(|partition| partition.leads(wall_ns));
         let present_ns = leaders.map(|partition| partition.frontier.newest_ns).max();
         for (id, partition) in &mut self.partitions {
-            let is_silent = partition.is_silent(wall_ns);
             partition.keeps_up = keep_up.contains(id);
-            partition.is_idle = is_silent && read_to_end.contains(id);
-            partition.is_lagging = !is_silent
-                && partition.keeps_up
-                && present_ns.is_some_and(|present_ns| partition.trails(present_ns));
+            partition.judge(read_to_end.contains(id), present_ns, wall_ns);
         }
         match self.holder() {
             Some((_, holder)) => {

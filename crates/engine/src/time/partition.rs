@@ -6,6 +6,8 @@ use super::frontier::Frontier;
 
 /// A partition is paused once it has given this many rows beyond the slowest one.
 const MAX_ROWS_AHEAD: usize = 1 << 16;
+/// A producer waits for a frozen broker until its request times out: after 30 s in Java, and 60 s in librdkafka.
+const PRODUCER_RECOVERY_NS: i64 = 65_000_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rules {
@@ -22,6 +24,10 @@ pub(crate) struct Partition {
     heard_at_ns: i64,
     /// Since when its rows have kept up with wall time.
     present_since_ns: Option<i64>,
+    /// It was restored with a recent row, and no probe has found it caught up since.
+    may_have_flowed: bool,
+    /// The last one that broke its flow.
+    outage: Option<Outage>,
     /// As of the last probe, like the next two.
     pub is_idle: bool,
     /// Its rows flow, but are dated well before those of a partition at the present.
@@ -31,6 +37,13 @@ pub(crate) struct Partition {
     ahead: VecDeque<(i64, usize)>,
 }
 
+/// In wall time.
+#[derive(Clone, Copy, Debug)]
+struct Outage {
+    noticed_at_ns: i64,
+    last_seen_at_ns: i64,
+}
+
 impl Partition {
     pub(super) fn new(rules: Rules, wall_ns: i64) -> Self {
         Self {
@@ -38,11 +51,18 @@ impl Partition {
             frontier: Frontier::default(),
             heard_at_ns: wall_ns,
             present_since_ns: None,
+            may_have_flowed: false,
+            outage: None,
             is_idle: false,
             is_lagging: false,
             keeps_up: false,
             ahead: VecDeque::new(),
         }
+    }
+
+    pub(super) fn restore(&mut self, frontier: Frontier) {
+        self.frontier = frontier;
+        self.may_have_flowed = self.heard_at_ns - frontier.newest_ns < PRODUCER_RECOVERY_NS;
     }
 
     pub fn watermark_ns(&self) -> i64 {
@@ -88,6 +108,36 @@ impl Partition {
         self.is_lagging = false;
     }
 
+    /// Its source has been out of reach from `asked_at_ns` until now.
+    pub(super) fn interrupt(&mut self, asked_at_ns: i64, wall_ns: i64) {
+        let has_flowed = !self.is_idle && self.has_been_present(self.heard_at_ns);
+        if std::mem::take(&mut self.may_have_flowed) || has_flowed {
+            self.outage = Some(Outage { noticed_at_ns: asked_at_ns, last_seen_at_ns: wall_ns });
+        } else if self.is_recovering(asked_at_ns) {
+            self.outage = self.outage.map(|outage| Outage { last_seen_at_ns: wall_ns, ..outage });
+        }
+    }
+
+    /// Takes in a probe's answer. `present_ns` is the newest row of the partitions that lead.
+    pub(super) fn judge(&mut self, is_read_to_end: bool, present_ns: Option<i64>, wall_ns: i64) {
+        let is_silent = self.is_silent(wall_ns);
+        let trails = present_ns.is_some_and(|present_ns| self.trails(present_ns));
+        self.is_idle = is_silent && is_read_to_end && !self.awaits_producers(wall_ns);
+        self.is_lagging = !is_silent && self.keeps_up && trails && !self.is_recovering(wall_ns);
+        self.may_have_flowed &= !self.keeps_up;
+    }
+
+    /// Whether its producers may still be held up by an outage, or be sending what has piled up.
+    fn is_recovering(&self, wall_ns: i64) -> bool {
+        self.outage.is_some_and(|outage| wall_ns - outage.last_seen_at_ns < PRODUCER_RECOVERY_NS)
+    }
+
+    /// Rows from before the outage do not show that they are back: the brokers already had those.
+    fn awaits_producers(&self, wall_ns: i64) -> bool {
+        let has_resumed = self.outage.is_some_and(|outage| self.frontier.newest_ns > outage.noticed_at_ns);
+        self.is_recovering(wall_ns) && !has_resumed
+    }
+
     pub(super) fn release_up_to(&mut self, slowest_ns: i64) {
         while self.ahead.pop_front_if(|(watermark_ns, _)| *watermark_ns <= slowest_ns).is_some() {}
     }
@@ -98,12 +148,16 @@ impl Partition {
 
     /// Whether it has been flowing at the present time for the idle time.
     pub(super) fn leads(&self, wall_ns: i64) -> bool {
+        self.has_been_present(wall_ns) && !self.is_silent(wall_ns)
+    }
+
+    fn has_been_present(&self, wall_ns: i64) -> bool {
         let times = self.rules.idle_ns.zip(self.present_since_ns);
-        times.is_some_and(|(idle_ns, since_ns)| wall_ns - since_ns >= idle_ns) && !self.is_silent(wall_ns)
+        times.is_some_and(|(idle_ns, since_ns)| wall_ns - since_ns >= idle_ns)
     }
 
     /// Whether its rows are further behind `newest_ns` than a healthy feed's, and than it has declared.
-    pub(super) fn trails(&self, newest_ns: i64) -> bool {
+    fn trails(&self, newest_ns: i64) -> bool {
         self.rules
             .idle_ns
             .is_some_and(|idle_ns| newest_ns - self.frontier.newest_ns > idle_ns.max(self.rules.delay_ns))
