@@ -89,6 +89,11 @@ impl Address {
         format!("lifted:refill:v1:{family}")
     }
 
+    /// A new value under this key makes the running sinks of that `family` write everything again.
+    pub fn refill_request(family: &str) -> String {
+        format!("lifted:refill-request:v1:{family}")
+    }
+
     /// Holds a time in epoch milliseconds. Sinks no longer write rows to `key` whose `window_end`
     /// is at or before it.
     pub fn lift_marker(key: &str) -> String {

@@ -23,6 +23,9 @@ pub(super) struct Ledger {
     /// What the keys of its receipts start with.
     name: String,
     refill_marker: String,
+    refill_request: String,
+    /// What that key held at the last look.
+    last_request: Option<Vec<u8>>,
     knowledge: Knowledge,
 }
 
@@ -42,6 +45,8 @@ impl Ledger {
         Self {
             name: format!("lifted:receipt:v1:{pipeline}:{table}"),
             refill_marker: Address::refill_marker(options.key_family()),
+            refill_request: Address::refill_request(options.key_family()),
+            last_request: None,
             knowledge: Knowledge::None,
         }
     }
@@ -50,10 +55,15 @@ impl Ledger {
     pub fn is_whole(&mut self, session: &mut Session, delivered: &Stamp) -> RedisResult<bool> {
         session.refresh_shards()?;
         let keys = session.shards.key_on_each(&self.name);
-        let stored = session.run(keys.iter().map(|key| redis::cmd("GET").arg(key).clone()).collect())?;
+        let get = |key: &String| redis::cmd("GET").arg(key).take();
+        let mut stored = session.run(keys.iter().chain([&self.refill_request]).map(get).collect())?;
+        let request: Option<Vec<u8>> = stored.pop().flatten();
+        let is_asked_to_refill = request.is_some() && request != self.last_request;
+        self.last_request = request;
         let whole = match std::mem::replace(&mut self.knowledge, Knowledge::Lost) {
             Knowledge::None if delivered.number == 0 => Some(Receipts::new(keys.clone())),
             Knowledge::None => Receipts::resume(keys.clone(), &stored, delivered),
+            Knowledge::Whole(_) if is_asked_to_refill => None,
             Knowledge::Whole(receipts) if receipts.are_at(&keys) && receipts.are_among(&stored) => {
                 Some(receipts)
             }

@@ -19,6 +19,9 @@ use crate::config::Config;
 use crate::error::FaultLog;
 use crate::store::{ClickHouse, Progress, Redis};
 
+/// What the keys of restrictions and breakers start with.
+const FAMILIES: [&str; 2] = ["restrict", "breaker"];
+const REQUEST_LASTS_S: u64 = 3600;
 const LOOK_PAUSE: Duration = Duration::from_millis(500);
 /// A running pipeline looks at Redis every second, and leaves a note once it is refilling.
 const TIME_TO_NOTICE: Duration = Duration::from_secs(2);
@@ -149,8 +152,13 @@ impl Restorer {
         let lifts =
             self.runtime.block_on(history::lifts(&self.clickhouse)).map_err(|_| Obstacle::ClickHouse)?;
         self.redis.gate.report(if self.found_at.is_some() { Progress::Restoring } else { Progress::Done });
-        slots.lift(connection, &lifts).map_err(Obstacle::Redis)?;
-        await_pipelines(connection, began_at).map_err(Obstacle::Redis)?;
+        let mut lost_at = began_at;
+        if slots.lift(connection, &lifts).map_err(Obstacle::Redis)? {
+            // A lifted restriction may have kept out a later, shorter one that only its pipeline knows.
+            ask_pipelines_to_refill(connection).map_err(Obstacle::Redis)?;
+            lost_at = Instant::now();
+        }
+        await_pipelines(connection, lost_at).map_err(Obstacle::Redis)?;
         let holds =
             self.runtime.block_on(history::holds(&self.clickhouse)).map_err(|_| Obstacle::ClickHouse)?;
         slots.hold(connection, &holds).map_err(Obstacle::Redis)?;
@@ -163,14 +171,24 @@ impl Restorer {
     }
 }
 
+fn ask_pipelines_to_refill(connection: &mut Connection) -> RedisResult<()> {
+    let ask = |family| {
+        let mut set = redis::cmd("SET");
+        set.arg(Address::refill_request(family))
+            .arg(rand::random::<u64>())
+            .arg("EX")
+            .arg(REQUEST_LASTS_S)
+            .take()
+    };
+    connection.run::<()>(FAMILIES.map(ask).into()).map(drop)
+}
+
 /// A pipeline that is down leaves no note, and is not waited for.
 fn await_pipelines(connection: &mut Connection, since: Instant) -> RedisResult<()> {
     std::thread::sleep(TIME_TO_NOTICE.saturating_sub(since.elapsed()));
     let exists = |family| redis::cmd("EXISTS").arg(Address::refill_marker(family)).take();
     let deadline = Instant::now() + LONGEST_REFILL;
-    while Instant::now() < deadline
-        && connection.run(["restrict", "breaker"].map(exists).into())?.contains(&true)
-    {
+    while Instant::now() < deadline && connection.run(FAMILIES.map(exists).into())?.contains(&true) {
         std::thread::sleep(REFILL_PAUSE);
     }
     Ok(())

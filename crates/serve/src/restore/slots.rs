@@ -57,12 +57,13 @@ impl Unrestored {
         self.marks.values().any(|mark| mark.starts_with(state))
     }
 
-    pub fn lift(&self, connection: &mut Connection, entries: &[Entry]) -> RedisResult<()> {
-        self.put_back(connection, &LIFT, entries)
+    /// Says whether any lifted key had to be deleted.
+    pub fn lift(&self, connection: &mut Connection, entries: &[Entry]) -> RedisResult<bool> {
+        Ok(self.put_back(connection, &LIFT, entries)?.iter().any(|&deleted| deleted > 0))
     }
 
     pub fn hold(&self, connection: &mut Connection, entries: &[Entry]) -> RedisResult<()> {
-        self.put_back(connection, &HOLD, entries)
+        self.put_back(connection, &HOLD, entries).map(drop)
     }
 
     /// Leaves out any slot that has been lost again meanwhile.
@@ -71,7 +72,12 @@ impl Unrestored {
         run::<()>(connection, self.marks.iter().map(finish)).map(drop)
     }
 
-    fn put_back(&self, connection: &mut Connection, script: &str, entries: &[Entry]) -> RedisResult<()> {
+    fn put_back(
+        &self,
+        connection: &mut Connection,
+        script: &str,
+        entries: &[Entry],
+    ) -> RedisResult<Vec<u64>> {
         let mut by_slot: BTreeMap<Option<Slot>, Vec<&Entry>> = BTreeMap::new();
         for entry in entries {
             by_slot.entry(self.has_slots.then(|| Slot::of(&entry.key))).or_default().push(entry);
@@ -89,7 +95,7 @@ impl Unrestored {
         let commands = by_slot.iter().flat_map(|(&slot, entries)| {
             entries.chunks(KEYS_PER_SCRIPT).map(move |chunk| command(slot, chunk))
         });
-        run::<()>(connection, commands).map(drop)
+        run(connection, commands)
     }
 }
 
