@@ -13,6 +13,7 @@ mod query;
 mod relay;
 mod run;
 mod serve;
+mod status;
 mod test;
 
 use clap::CommandFactory;
@@ -43,6 +44,7 @@ pub enum Command {
     DeadLetters(dead_letters::Args),
     Completions(completions::Args),
     Run(run::Args),
+    Status(status::Args),
     Migrate(migrate::Args),
     Serve(serve::Args),
     Generate(generate::Args),
@@ -62,6 +64,7 @@ impl Command {
             Self::DeadLetters(args) => args.run(),
             Self::Completions(args) => args.run(Cli::command()),
             Self::Run(args) => args.run(),
+            Self::Status(args) => args.run(),
             Self::Migrate(args) => args.run(),
             Self::Serve(args) => args.run(),
             Self::Generate(args) => args.run(),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use bytesize::ByteSize;
 use weir_engine::{Arrival, DEAD_LETTERS, Recovery};
 use weir_project::{Planned, Project};
 use weir_tools::backtest::{Backtest, own_dead_letters};
@@ -52,9 +53,14 @@ pub struct Args {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Live")]
 struct Live {
-    /// Where checkpoints are kept, in a folder per pipeline [default: state, beside weir.toml]
+    /// Where checkpoints are kept, in a folder per pipeline: a path, or a URL such as s3://bucket/weir.
+    /// A second process on the same state is a standby [default: state, beside weir.toml]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+
+    /// Where copies of a state in an object store are kept [default: state/.cache, beside weir.toml]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
 
     /// Stop at the end offsets seen at the start, and close every window. The state is then finished
     #[arg(long)]
@@ -64,7 +70,11 @@ struct Live {
     #[arg(long, conflicts_with = "start_over")]
     rebuild: bool,
 
-    /// Discard the saved state and begin anew. Results already written will be written again
+    /// Write the results that a rebuild could not find all rows for, instead of withholding them
+    #[arg(long)]
+    publish_incomplete: bool,
+
+    /// Discard the saved state and begin anew. Every result is written again, and may replace a stored one
     #[arg(long)]
     start_over: bool,
 
@@ -75,6 +85,10 @@ struct Live {
     /// How often state is saved and results are committed to Kafka and ClickHouse
     #[arg(long, value_name = "TIME", default_value = "1s", value_parser = humantime::parse_duration)]
     checkpoint_interval: Duration,
+
+    /// How far one pipeline's sinks may fall behind, on disk, before it waits for them
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    outbox_limit: ByteSize,
 
     /// Where /metrics, /health and /ready are served [default: 127.0.0.1:9464, or a free port]
     #[arg(long, value_name = "ADDR")]
@@ -99,6 +113,9 @@ impl Args {
         }
         let options = live::Options {
             state_dir: self.live.state_dir.clone(),
+            cache_dir: self.live.cache_dir.clone(),
+            publishes_incomplete: self.live.publish_incomplete,
+            outbox_limit_bytes: usize::try_from(self.live.outbox_limit.as_u64()).unwrap_or(usize::MAX),
             arrival: if self.live.until_caught_up { Arrival::UntilCaughtUp } else { Arrival::Live },
             recovery: self.live.recovery(),
             skip_gaps: self.live.skip_gaps,

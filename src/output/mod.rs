@@ -4,4 +4,5 @@ pub mod logging;
 pub mod progress;
 pub mod rows;
 pub mod set_aside;
+pub mod status;
 pub mod summary;

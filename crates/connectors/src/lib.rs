@@ -1,6 +1,7 @@
 //! Kafka, Redis, ClickHouse and files, and the formats of their records.
 
 mod avro;
+pub mod bucket;
 mod changelog;
 pub mod clickhouse;
 mod columns;
@@ -11,6 +12,7 @@ pub mod kafka;
 mod keys;
 mod lookup;
 mod protobuf;
+mod reconnecting;
 pub mod redis;
 mod registry;
 pub mod relay;
@@ -23,4 +25,4 @@ pub use console::Stdout;
 pub use kafka::Installation;
 pub use keys::final_rows;
 pub use lookup::LookupSpec;
-pub use tables::{Connections, Feed, SinkSpec, SourceSpec, Tables};
+pub use tables::{Connections, Feed, Recording, SinkSpec, SourceSpec, Tables};

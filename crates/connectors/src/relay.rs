@@ -1,9 +1,9 @@
 //! A sink table's service, for rows that another engine has computed.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Committer, Delivery, Fault, Output, SinkBatch, Stamp};
+use weir_engine::{Committer, Delivery, Fault, Lease, Sink, Stamp, Validator};
 
 use crate::clickhouse;
 use crate::kafka::{TopicSink, Topics, Transaction};
@@ -11,19 +11,22 @@ use crate::redis::RedisSink;
 use crate::tables::SinkSpec;
 
 pub struct Destination {
-    table: String,
-    output: Output,
-    topic: Option<TopicSink>,
-    committer: Option<Box<dyn Committer>>,
+    validator: Box<dyn Validator>,
+    service: Service,
+}
+
+enum Service {
+    Kafka(Box<TopicSink>),
+    Redis(Box<RedisSink>),
+    ClickHouse(Box<dyn Committer>),
 }
 
 impl Destination {
     pub fn connect(table: &str, spec: &SinkSpec) -> Result<Self, Fault> {
-        let mut topic = None;
-        let (output, committer) = match spec {
+        let (validator, service): (Box<dyn Validator>, _) = match spec {
             SinkSpec::Kafka(options) => {
-                let validator = topic.insert(Topics::new(&options.cluster)?.sink(options)?).clone();
-                (Output { validator: Some(Box::new(validator)), sink: None }, None)
+                let topic = Box::new(Topics::new(&options.cluster)?.sink(options)?);
+                (topic.clone(), Service::Kafka(topic))
             }
             SinkSpec::File(..) | SinkSpec::Stdout(_) => {
                 return Err(Fault::Permanent(format!(
@@ -32,41 +35,44 @@ impl Destination {
             }
             // Results come from a topic and are never deleted, so a keyed table need not wait either.
             SinkSpec::Redis(options) => {
-                let sink = Box::new(RedisSink::connect(options)?);
-                (Output { validator: Some(Box::new(options.clone())), sink: Some(sink) }, None)
+                (Box::new(options.clone()), Service::Redis(Box::new(RedisSink::connect(options)?)))
             }
             SinkSpec::ClickHouse(options) => {
-                clickhouse::connect_sink(options).map(|(output, committer)| (output, Some(committer)))?
+                let (validator, committer) = clickhouse::connect_sink(options)?;
+                (validator, Service::ClickHouse(committer))
             }
         };
-        Ok(Self { table: table.to_owned(), output, topic, committer })
+        Ok(Self { validator, service })
     }
 
     /// The rows that the service could never take, and why.
     pub fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
-        self.output.validator.iter().flat_map(|validator| validator.refusals(rows)).collect()
+        self.validator.refusals(rows)
     }
 
     /// Whether a repeated write is harmless only if it has the same rows under the same stamp.
     pub fn needs_stamps(&self) -> bool {
-        self.committer.is_some()
+        matches!(self.service, Service::ClickHouse(_))
     }
 
     /// Writes to Redis or ClickHouse, and returns the rows that it turned down. Rows for Kafka wait
     /// for `send`.
     pub fn write(&mut self, rows: &RecordBatch, stamp: &Stamp) -> Result<Vec<(usize, String)>, Fault> {
-        if let Some(sink) = &mut self.output.sink {
-            sink.write(rows)?;
-            return Ok(sink.take_refusals());
+        match &mut self.service {
+            Service::Kafka(_) => Ok(Vec::new()),
+            Service::Redis(sink) => sink.write(rows).map(|()| sink.take_refusals()),
+            // The consumer group decides who writes, and so no lease does.
+            Service::ClickHouse(committer) => committer.deliver(&Delivery {
+                stamp,
+                rows,
+                is_former: false,
+                lease: &Lease::of(Duration::MAX),
+            }),
         }
-        let batches = &[SinkBatch { table: self.table.clone(), rows: rows.clone() }];
-        let delivery = Delivery { stamp, batches, bookmarks: &BTreeMap::new() };
-        self.committer.iter_mut().try_for_each(|committer| committer.deliver(&delivery))?;
-        Ok(self.committer.iter_mut().flat_map(|committer| committer.take_refusals()).collect())
     }
 
     /// Adds the rows to `transaction` if they are for Kafka.
     pub fn send(&self, transaction: &Transaction, rows: &RecordBatch) -> Result<(), Fault> {
-        self.topic.iter().try_for_each(|topic| transaction.send_rows(topic, rows))
+        if let Service::Kafka(topic) = &self.service { transaction.send_rows(topic, rows) } else { Ok(()) }
     }
 }

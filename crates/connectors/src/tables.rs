@@ -1,10 +1,13 @@
 //! Reads the options of a pipeline's tables, and connects them to their services.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_engine::{Committer, DEAD_LETTERS, Decoder, Fault, Input, LookupInput, Output, Source};
+use weir_engine::{
+    DEAD_LETTERS, Decoder, Destination, Fault, Input, Ledger, LookupInput, OffsetLog, Output, Source,
+};
 use weir_plan::{Options, Pipeline, PlanError, Table};
 
 use crate::avro::{self, AvroDecoder};
@@ -16,6 +19,7 @@ use crate::format::Format;
 use crate::kafka::{self, Installation};
 use crate::lookup::LookupSpec;
 use crate::protobuf::ProtobufSource;
+use crate::reconnecting::connect_now_or_later;
 use crate::redis::{self, RedisSink};
 use crate::registry::Registry;
 
@@ -27,7 +31,6 @@ pub struct Tables {
     pub sources: Vec<SourceSpec>,
     pub lookups: Vec<LookupSpec>,
     pub sinks: Vec<SinkSpec>,
-    name: String,
     /// Names this pipeline to Kafka.
     client_id: String,
     topic_prefix: String,
@@ -113,7 +116,15 @@ pub struct Connections {
     pub lookups: Vec<LookupInput>,
     pub outputs: Vec<Output>,
     pub dead_letters: Output,
-    pub committers: Vec<Box<dyn Committer>>,
+}
+
+/// The parts of a job's storage that reach services.
+pub struct Recording {
+    pub ledger: Box<dyn Ledger>,
+    /// By source table.
+    pub offset_logs: BTreeMap<String, Box<dyn OffsetLog>>,
+    /// Why some sink is out of reach.
+    pub outage: Option<Fault>,
 }
 
 #[derive(Clone, Copy)]
@@ -134,7 +145,6 @@ impl Tables {
             sources: sources.collect::<Result<_, _>>()?,
             lookups: pipeline.lookups.iter().map(read_lookup).collect::<Result<_, _>>()?,
             sinks: sinks.collect::<Result<_, _>>()?,
-            name: name.to_owned(),
             client_id,
             topic_prefix: installation.topic_prefix.clone(),
         })
@@ -184,52 +194,72 @@ impl Tables {
         })
     }
 
-    /// Checks that every service answers and has the topics and tables, then connects them.
-    pub fn connect(&self, skip_gaps: bool) -> Result<Connections, Fault> {
-        let mut connections = Connections {
-            inputs: self.sources.iter().map(|source| source.connect(skip_gaps)).collect::<Result<_, _>>()?,
-            lookups: self.lookups.iter().map(LookupSpec::connect).collect::<Result<_, _>>()?,
-            outputs: Vec::new(),
-            dead_letters: Output::default(),
-            committers: Vec::new(),
+    pub fn connect_sources(&self, skip_gaps: bool) -> Result<Vec<Input>, Fault> {
+        self.sources.iter().map(|source| source.connect(skip_gaps)).collect()
+    }
+
+    /// Checks that every service which answers has the topics and tables, then connects them.
+    pub fn connect(&self, skip_gaps: bool) -> Result<(Connections, Recording), Fault> {
+        let inputs = self.connect_sources(skip_gaps)?;
+        let lookups = self.lookups.iter().map(LookupSpec::connect).collect::<Result<_, _>>()?;
+        let sources =
+            Vec::from_iter(self.sources.iter().filter_map(|of| Some((&of.table.name, of.kafka()?))));
+        let Some((_, first)) = sources.first() else {
+            return Err(Fault::Permanent("a pipeline with checkpoints must read a topic".to_owned()));
         };
-        // Kafka goes first: its transaction is what fences a second copy of the pipeline.
-        let kafka =
-            kafka::connect_sinks(self.kafka_sinks(), &self.name, &self.client_id, &self.topic_prefix)?;
-        let mut validators = kafka.validators;
-        connections.committers = kafka.committers;
-        for sink in &self.sinks {
-            connections.outputs.push(match sink {
-                SinkSpec::Kafka(options) => Output { validator: validators.remove(&options.table), sink: None },
-                SinkSpec::Redis(options) => {
-                    let redis = Box::new(RedisSink::connect(options)?);
-                    let mut output = Output { validator: Some(Box::new(options.clone())), sink: None };
-                    if options.is_keyed() {
-                        connections.committers.push(redis);
-                    } else {
-                        output.sink = Some(redis);
-                    }
-                    output
-                }
-                SinkSpec::Stdout(stdout) => Output { validator: None, sink: Some(Box::new(stdout.clone())) },
-                SinkSpec::File(path, _) => {
-                    let problem = "cannot follow a topic exactly once; write to a topic, or save rows with `weir query`";
-                    return Err(Fault::Permanent(format!("the file {} {problem}", path.display())));
-                }
-                SinkSpec::ClickHouse(options) => {
-                    let (output, committer) = clickhouse::connect_sink(options)?;
-                    connections.committers.push(committer);
-                    output
-                }
-            });
+        let letters = SinkSpec::Kafka(kafka::SinkOptions::dead_letters(&first.cluster, &self.topic_prefix));
+        let mut outage = None;
+        let outputs =
+            self.sinks.iter().map(|sink| self.connect_sink(sink, &mut outage)).collect::<Result<_, _>>()?;
+        let dead_letters = self.connect_sink(&letters, &mut outage)?;
+        let mut offset_logs: BTreeMap<String, Box<dyn OffsetLog>> = BTreeMap::new();
+        for (table, options) in &sources {
+            offset_logs.insert((*table).clone(), Box::new(kafka::GroupOffsets::new(options)?));
         }
-        // Offsets go last, so that they never run ahead of a sink.
-        for (table, options) in
-            self.sources.iter().filter_map(|source| Some((&source.table.name, source.kafka()?)))
-        {
-            connections.committers.push(Box::new(kafka::GroupOffsets::new(table, options)?));
+        let ledger = Box::new(kafka::KafkaLedger::connect(&first.cluster, &self.names_on(&first.cluster))?);
+        Ok((
+            Connections { inputs, lookups, outputs, dead_letters },
+            Recording { ledger, offset_logs, outage },
+        ))
+    }
+
+    /// Notes in `outage` why it is out of reach, if it is.
+    fn connect_sink(&self, sink: &SinkSpec, outage: &mut Option<Fault>) -> Result<Output, Fault> {
+        match sink.clone() {
+            SinkSpec::Kafka(options) => {
+                let names = self.names_on(&options.cluster);
+                connect_now_or_later(Box::new(move || kafka::connect_sink(&options, &names)), outage)
+            }
+            SinkSpec::ClickHouse(options) => {
+                connect_now_or_later(Box::new(move || clickhouse::connect_sink(&options)), outage)
+            }
+            SinkSpec::Redis(options) => {
+                match RedisSink::connect(&options) {
+                    Err(fault @ Fault::Transient(_)) => _ = outage.get_or_insert(fault),
+                    connected => _ = connected?,
+                }
+                let destination = Destination::Mirrored(Box::new(RedisSink::new(&options, &self.client_id)));
+                Ok(Output { validator: Some(Box::new(options)), destination })
+            }
+            SinkSpec::Stdout(stdout) => {
+                Ok(Output { validator: None, destination: Destination::Direct(Box::new(stdout)) })
+            }
+            SinkSpec::File(path, _) => {
+                let problem =
+                    "cannot follow a topic exactly once; write to a topic, or save rows with `weir query`";
+                Err(Fault::Permanent(format!("the file {} {problem}", path.display())))
+            }
         }
-        Ok(connections)
+    }
+
+    fn names_on(&self, cluster: &kafka::Cluster) -> kafka::Names {
+        let mut earlier = Vec::new();
+        for sink in self.kafka_sinks().into_iter().take_while(|sink| sink.cluster != *cluster) {
+            earlier.extend((!earlier.contains(&sink.cluster)).then_some(sink.cluster));
+        }
+        let id = self.client_id.clone();
+        let former_id = if earlier.is_empty() { id.clone() } else { format!("{id}-{}", earlier.len()) };
+        kafka::Names { id, former_id, topic_prefix: self.topic_prefix.clone() }
     }
 }
 

@@ -11,6 +11,7 @@ mod groups;
 mod health;
 mod ingest;
 mod job;
+mod ledger;
 mod mirror;
 mod operators;
 mod reasons;
@@ -30,20 +31,23 @@ pub use dead_letter::{
     DEAD_LETTERS, DeadLetter, LostResult, Outcome, dead_letter_schema, to_batch as dead_letter_rows,
 };
 pub use error::{Error, Fault};
-pub use health::PipelineHealth;
+pub use health::{Holder, PipelineHealth, SinkHealth, Withheld};
 pub use ingest::run_batch;
 pub use ingest::{Admission, Admitted};
 pub use job::Job;
+pub use ledger::{Ledger, OffsetLog};
 pub use mirror::{Given, Mirror};
 pub use reasons::{REASON_PARTICULARS, Reason, Reasons};
-pub use sink::{Changes, Committer, Delivery, Sink, Validator};
+pub use sink::{Changes, Committer, Delivery, Sink, Validator, lease_left};
 pub use source::{
     Bookmark, Decoded, Decoder, Effect, Found, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload,
     RawBatch, Record, Source, Span, Unreadable,
 };
-pub use stats::{Counts, Monitor, PartitionStats, Phase, SinkStats, Stats};
+pub use stats::{Backlog, Counts, Monitor, PartitionStats, Phase, Rebuild, SinkStats, Stats};
 pub use time::{Frontier, LEAP_NS};
 pub use validate::validate;
 pub use wall::{SystemWall, Wall, format_time};
-pub use weir_state::{Directory, Disk, Lease, SinkBatch, Stamp};
-pub use wiring::{Arrival, Config, Ending, Input, LookupInput, Output, Recovery, Wiring};
+pub use weir_state::{Directory, Disk, Lease, Presence, Stamp};
+pub use wiring::{
+    Arrival, Config, Destination, Ending, Input, LookupInput, Output, Recovery, Storage, Wiring,
+};

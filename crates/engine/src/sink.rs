@@ -1,7 +1,7 @@
 //! What the engine needs from the systems that it writes to.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use datafusion::arrow::array::{AsArray, BooleanArray, make_comparator};
 use datafusion::arrow::buffer::BooleanBuffer;
@@ -9,10 +9,9 @@ use datafusion::arrow::compute::SortOptions;
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::arrow::error::ArrowError;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_state::{SinkBatch, Stamp};
+use weir_state::{Lease, Stamp};
 
 use crate::error::Fault;
-use crate::source::Bookmark;
 
 /// The name of the last column of the rows for a table that can lose rows, where they have it.
 const DELETED: &str = "weir.deleted";
@@ -87,25 +86,24 @@ pub trait Sink: Send {
     }
 }
 
-/// Takes what a checkpoint holds to one system.
+/// Takes one table's rows from the outbox to its service.
 pub trait Committer: Send {
-    /// For logs and metrics.
-    fn name(&self) -> &str;
-
-    /// Called after each checkpoint is on disk, and with the last one at every start. Rows under a
-    /// stamp that was delivered before, wholly or in part, must not be doubled.
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault>;
-
-    /// The rows that the last delivery left out of the batch for the table `name`, and why.
-    fn take_refusals(&mut self) -> Vec<(usize, String)> {
-        Vec::new()
-    }
+    /// Rows under a stamp that was delivered before, wholly or in part, must not be doubled. Only the
+    /// last stamp can come again. Returns the rows that it left out, and why.
+    fn deliver(&mut self, delivery: &Delivery) -> Result<Vec<(usize, String)>, Fault>;
 }
 
 pub struct Delivery<'a> {
     pub stamp: &'a Stamp,
-    /// Always the same for the same stamp, or empty once they are known to have arrived.
-    pub batches: &'a [SinkBatch],
-    /// By source table.
-    pub bookmarks: &'a BTreeMap<String, Bookmark>,
+    /// The same results for the same stamp. See [`Changes`] for a table with a primary key.
+    pub rows: &'a RecordBatch,
+    /// Whether a Weir that wrote checkpoints up to format 3 may have delivered them.
+    pub is_former: bool,
+    /// Nothing may be written once it has lapsed.
+    pub lease: &'a Lease,
+}
+
+/// For how much longer a leader may write.
+pub fn lease_left(lease: &Lease) -> Result<Duration, Fault> {
+    lease.left().ok_or_else(|| Fault::Transient("this process is not sure that it still leads".to_owned()))
 }

@@ -115,6 +115,11 @@ pub trait Source: Send {
     /// Asks where each partition ends. The answer is never a cached one.
     fn probe(&mut self) -> Result<Vec<PartitionEnd>, Fault>;
 
+    /// The offset of the oldest record that each partition still has, where any may have been deleted.
+    fn oldest(&mut self) -> Result<BTreeMap<i32, i64>, Fault> {
+        Ok(BTreeMap::new())
+    }
+
     /// Just past everything that `poll` has returned.
     fn bookmark(&self) -> Bookmark;
 }

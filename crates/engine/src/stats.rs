@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::reasons::Reasons;
 
 /// Shared between a job and whoever watches or stops it.
@@ -37,15 +39,41 @@ pub struct Stats {
     /// Some of it may be in memory too.
     pub state_disk_bytes: usize,
     pub checkpoints: u64,
-    /// When the checkpoint on disk was last known to be complete and delivered.
+    /// When the checkpoint on disk was last known to hold everything.
     pub checkpoint_at_ns: Option<i64>,
     pub services: BTreeMap<String, SinkStats>,
+    /// By sink table, like the next.
+    pub backlogs: BTreeMap<String, Backlog>,
+    /// How often its service had lost data, which was then written again.
+    pub restores: BTreeMap<String, u64>,
+    pub outbox_limit_bytes: usize,
+    pub rebuild: Option<Rebuild>,
+    /// By view: the event time up to which its results are withheld as incomplete. `i64::MAX` is for good.
+    pub withheld: BTreeMap<String, i64>,
+}
+
+/// What a sink has yet to take from the outbox.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backlog {
+    pub rows: usize,
+    pub bytes: usize,
+    /// The wall time at which the oldest was saved.
+    pub since_ns: Option<i64>,
+}
+
+/// How far a source has been read again, in offsets.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Rebuild {
+    pub done: i64,
+    pub total: i64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Phase {
     #[default]
     Starting,
+    /// Another process leads, and this one is ready to take over.
+    Standby,
     Rebuilding,
     Running,
     Ended,
@@ -79,6 +107,45 @@ pub struct SinkStats {
     pub retries: u64,
     /// Why the job is waiting for it right now.
     pub down: Option<String>,
+}
+
+impl Backlog {
+    pub fn age_ns(&self, wall_ns: i64) -> i64 {
+        self.since_ns.map_or(0, |since_ns| (wall_ns - since_ns).max(0))
+    }
+}
+
+impl std::fmt::Display for Rebuild {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { done, total } = self;
+        write!(out, "{done} of {total} records read again ({}%)", done * 100 / total.max(&1))
+    }
+}
+
+impl Stats {
+    pub fn outbox_bytes(&self) -> usize {
+        self.backlogs.values().map(|backlog| backlog.bytes).sum()
+    }
+
+    pub fn is_outbox_full(&self) -> bool {
+        self.outbox_bytes() >= self.outbox_limit_bytes.max(1)
+    }
+
+    /// When everything was last known to be saved and delivered.
+    pub fn delivered_at_ns(&self) -> Option<i64> {
+        let waiting = self.backlogs.values().filter_map(|backlog| backlog.since_ns);
+        waiting.chain(self.checkpoint_at_ns).min()
+    }
+
+    pub fn is_leader(&self) -> bool {
+        matches!(self.phase, Phase::Rebuilding | Phase::Running)
+    }
+
+    /// Forgets what was true only while the job led.
+    pub(crate) fn stand_down(&mut self) {
+        let Self { records, results, lost_results, checkpoints, restores, .. } = std::mem::take(self);
+        *self = Self { records, results, lost_results, checkpoints, restores, ..Self::default() };
+    }
 }
 
 impl Monitor {

@@ -1,10 +1,14 @@
 //! How a job is set up and connected.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use weir_state::Disk;
 
+use crate::error::Fault;
+use crate::ledger::{Ledger, OffsetLog};
+use crate::mirror::Mirror;
 use crate::sink::{Committer, Sink, Validator};
 use crate::source::{Decoder, Lookup, Source};
 use crate::stats::Monitor;
@@ -20,6 +24,10 @@ pub struct Config {
     pub memory_limit_bytes: usize,
     /// Seeds the hashes of keys, unless the state has a seed already. No producer should know it.
     pub key_seed: u64,
+    /// With this much on disk that sinks have yet to take, the job waits for them.
+    pub outbox_limit_bytes: usize,
+    /// Whether results are given that a rebuild could not find all rows for.
+    pub publishes_incomplete: bool,
     pub checkpoint_interval: Duration,
     /// Off, the job waits for each checkpoint, which makes a simulation repeatable.
     pub checkpoint_in_background: bool,
@@ -57,12 +65,22 @@ pub struct Wiring {
     /// One for each of the pipeline's sinks.
     pub outputs: Vec<Output>,
     pub dead_letters: Output,
-    /// In the order in which they deliver.
-    pub committers: Vec<Box<dyn Committer>>,
-    /// None to run without checkpoints, in which case every output needs a sink.
-    pub disk: Option<Box<dyn Disk>>,
+    /// None to run without checkpoints, in which case every output must be direct.
+    pub storage: Option<Storage>,
     pub wall: Arc<dyn Wall>,
     pub monitor: Arc<Monitor>,
+}
+
+/// What a job needs to be saved, and to be rebuilt.
+pub struct Storage {
+    pub disk: Box<dyn Disk>,
+    pub ledger: Box<dyn Ledger>,
+    /// By source table.
+    pub offset_logs: BTreeMap<String, Box<dyn OffsetLog>>,
+    /// Connects the sources once more, to read old rows while new ones flow.
+    pub other_inputs: Box<dyn FnMut() -> Result<Vec<Input>, Fault> + Send>,
+    /// Why some sink could not be reached. That stops only a pipeline which has never run.
+    pub outage: Option<Fault>,
 }
 
 pub struct Input {
@@ -77,11 +95,17 @@ pub struct LookupInput {
     pub decoder: Box<dyn Decoder>,
 }
 
-#[derive(Default)]
 pub struct Output {
     pub validator: Option<Box<dyn Validator>>,
-    /// None if the rows go into the next checkpoint, for a committer to deliver.
-    pub sink: Option<Box<dyn Sink>>,
+    pub destination: Destination,
+}
+
+pub enum Destination {
+    /// The job itself writes to it, and waits for it.
+    Direct(Box<dyn Sink>),
+    /// It gets its rows from the outbox, like the next.
+    Committed(Box<dyn Committer>),
+    Mirrored(Box<dyn Mirror>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -333,6 +333,21 @@ impl Node {
         keyed.lifetime == Lifetime::Unbounded && (is_updating || matches!(keyed.kind, Kind::Join(..)))
     }
 
+    /// How much older than one of its results a row can be and still count for it. None if there is no bound.
+    pub fn look_back_ns(&self) -> Option<i64> {
+        match &self.op {
+            Op::Window(window) => window.session_gap_ns.is_none().then_some(window.hop.width_ns),
+            Op::Assign(assign) => assign.shape.widest_ns(),
+            Op::Keyed(keyed) => match keyed.lifetime {
+                Lifetime::Unbounded => None,
+                _ if keyed.has_sessions() => None,
+                Lifetime::Instant => Some(keyed.lag_ns()?.max(0)),
+                Lifetime::Span(span_ns) => Some(keyed.lag_ns()?.max(0) + span_ns),
+            },
+            _ => Some(0),
+        }
+    }
+
     /// Whether it holds rows back until the clock has passed them.
     pub fn follows_clock(&self) -> bool {
         match &self.op {

@@ -29,6 +29,8 @@ impl Resources {
             recovery: Recovery::Resume,
             memory_limit_bytes: self.memory_limit_bytes,
             key_seed: rand::random(),
+            outbox_limit_bytes: 1 << 30,
+            publishes_incomplete: false,
             checkpoint_interval: Duration::from_secs(1),
             checkpoint_in_background: true,
         }

@@ -1,23 +1,26 @@
 //! Wires a planned pipeline into a job. Callers say only what stands in for the outside world.
 
-use std::path::Path;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use weir_connectors::file::FileLookup;
-use weir_connectors::{Connections, Feed, LookupSpec, SinkSpec, SourceSpec, Tables};
+use weir_connectors::{Connections, Feed, LookupSpec, Recording, SinkSpec, SourceSpec, Tables};
 use weir_engine::{
-    Config, Directory, Disk, Input, Job, LookupInput, Monitor, Output, Sink, Source, SystemWall, Wall, Wiring,
+    Config, Destination, Input, Job, LookupInput, Monitor, Output, Sink, Source, Storage, SystemWall, Wall,
+    Wiring,
 };
 use weir_plan::Table;
 
+use crate::no_ledger::NoLedger;
 use crate::planned::Planned;
+use crate::state_folder::StateFolder;
 
 /// All that a job touches outside itself.
 pub struct Environment<'a> {
     pub connectors: Connectors<'a>,
-    /// The folder for checkpoints. None to take none.
-    pub state: Option<&'a Path>,
+    /// None to take no checkpoints.
+    pub state: Option<&'a StateFolder>,
     pub wall: Arc<dyn Wall>,
 }
 
@@ -63,10 +66,15 @@ pub fn wire(
     environment: Environment,
     monitor: &Arc<Monitor>,
 ) -> Result<Job> {
-    // The lock comes first, so that a second copy stops before it fences the first out of Kafka.
-    let disk = environment.state.map(lock).transpose()?;
+    let disk = environment.state.map(StateFolder::open).transpose()?;
+    let mut recording = Recording { ledger: Box::new(NoLedger), offset_logs: BTreeMap::new(), outage: None };
+    let skips_gaps = matches!(environment.connectors, Connectors::Declared { skip_gaps: true });
     let connections = match environment.connectors {
-        Connectors::Declared { skip_gaps } => planned.tables.connect(skip_gaps)?,
+        Connectors::Declared { skip_gaps } => {
+            let connections;
+            (connections, recording) = planned.tables.connect(skip_gaps)?;
+            connections
+        }
         Connectors::ReadOnly { from_now, sinks } => {
             with_sinks(read_services(&planned.tables, from_now)?, planned, sinks)?
         }
@@ -74,23 +82,21 @@ pub fn wire(
             with_sinks(read_stand_ins(&planned.tables, sources)?, planned, sinks)?
         }
     };
+    let storage = disk.map(|disk| {
+        let (Recording { ledger, offset_logs, outage }, tables) = (recording, planned.tables.clone());
+        let other_inputs = Box::new(move || tables.connect_sources(skips_gaps));
+        Storage { disk, ledger, offset_logs, other_inputs, outage }
+    });
     let wiring = Wiring {
         inputs: connections.inputs,
         lookups: connections.lookups,
         outputs: connections.outputs,
         dead_letters: connections.dead_letters,
-        committers: connections.committers,
-        disk,
+        storage,
         wall: environment.wall,
         monitor: Arc::clone(monitor),
     };
     Ok(Job { pipeline: planned.pipeline.clone(), config, wiring })
-}
-
-fn lock(state: &Path) -> Result<Box<dyn Disk>> {
-    let folder =
-        Directory::lock(state).with_context(|| format!("cannot use the state folder {}", state.display()))?;
-    Ok(Box::new(folder))
 }
 
 #[derive(Default)]
@@ -127,7 +133,7 @@ fn read_stand_ins(tables: &Tables, sources: &dyn StandInSources) -> Result<Reade
 }
 
 fn with_sinks(readers: Readers, planned: &Planned, sinks: &mut dyn StandInSinks) -> Result<Connections> {
-    let output = |sink| Output { validator: None, sink: Some(sink) };
+    let output = |sink| Output { validator: None, destination: Destination::Direct(sink) };
     let mut outputs = Vec::new();
     for (sink, spec) in planned.pipeline.sinks.iter().zip(&planned.tables.sinks) {
         outputs.push(output(sinks.sink(&sink.table, spec)?));
@@ -137,6 +143,5 @@ fn with_sinks(readers: Readers, planned: &Planned, sinks: &mut dyn StandInSinks)
         lookups: readers.lookups,
         outputs,
         dead_letters: output(sinks.dead_letters()?),
-        committers: Vec::new(),
     })
 }

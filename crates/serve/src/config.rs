@@ -36,7 +36,7 @@ pub struct Config {
     pub(crate) max_websockets: usize,
     pub(crate) query_time: Duration,
     pub(crate) restore_wait: Duration,
-    pub(crate) pipeline_origins: Vec<String>,
+    pub pipeline_origins: Vec<String>,
     /// None in a project that has none of the settings of the risk checks.
     pub(crate) policy: Option<Policy>,
     pub(crate) warming: Option<Warming>,

@@ -16,6 +16,7 @@ mod store;
 mod time;
 mod warmer;
 
+pub use api::pipelines::ask as ask_pipelines;
 pub use app::NetworkRule;
 pub use config::Config;
 pub use error::StartError;

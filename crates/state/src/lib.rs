@@ -16,11 +16,11 @@ mod state;
 mod table;
 mod timeline;
 
-pub use checkpoint::{Checkpoints, Lease, SinkBatch, Snapshot, Stamp};
+pub use checkpoint::{Checkpoint, Checkpoints, Lease, SavedRows, Seat, Snapshot, Stamp, Succession, Vacancy};
 pub use codec::{
     RowDecoder, RowEncoder, SortableDecoder, SortableEncoder, append_flag, append_integer, null_row,
 };
-pub use disk::{Directory, Disk, Files, Scratch};
+pub use disk::{Directory, Disk, Files, Presence, Scratch};
 pub use entries::{Entries, bytes_of, take_columns};
 pub use error::Error;
 pub use key::{Key, KeyGroups, KeyHasher, mix};

@@ -45,11 +45,15 @@ fn create_topics(project: &Project, pipelines: &[Planned], report: &mut Report) 
     if partitions == 0 {
         bail!("a topic needs at least one partition");
     }
-    let commit_topic = kafka::commit_topic(&project.settings.text("topic_prefix")?);
+    let prefix = project.settings.text("topic_prefix")?;
+    let (commit_topic, ledger_topic) = (kafka::commit_topic(&prefix), kafka::ledger_topic(&prefix));
     let mut wanted = Vec::new();
     for planned in pipelines {
         for source in planned.tables.sources.iter().filter_map(SourceSpec::kafka) {
             add_topic(&mut wanted, &source.cluster, &source.topic, partitions);
+        }
+        if let Some(first) = planned.tables.sources.iter().find_map(SourceSpec::kafka) {
+            add_topic(&mut wanted, &first.cluster, &ledger_topic, 1);
         }
         for sink in planned.tables.kafka_sinks() {
             add_topic(&mut wanted, &sink.cluster, &sink.topic, partitions);

@@ -8,6 +8,7 @@ use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType;
 use weir_plan::plain_message;
 use weir_project::{Project, Shipped, Udf};
+pub use weir_serve::ask_pipelines;
 use weir_serve::{Backend, Config, NetworkRule, Server};
 
 const NETWORK_FUNCTION: &str = "ip_network";
@@ -15,6 +16,11 @@ const NETWORK_FUNCTION: &str = "ip_network";
 /// The server of the project around the current folder, which reads results from the services.
 pub fn on_services(shipped: &'static Shipped, assignments: &[String], address: SocketAddr) -> Result<Server> {
     bind(address, &open_project(shipped, assignments)?, Backend::Services)
+}
+
+/// Where the pipelines of the project around the current folder say how they are.
+pub fn pipeline_origins(shipped: &'static Shipped, assignments: &[String]) -> Result<Vec<String>> {
+    Ok(Config::read(&open_project(shipped, assignments)?.settings.values)?.pipeline_origins)
 }
 
 pub(crate) fn bind(address: SocketAddr, project: &Project, backend: Backend) -> Result<Server> {

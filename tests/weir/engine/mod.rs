@@ -7,6 +7,7 @@ mod grace;
 mod memory;
 mod per_event;
 mod simulation;
+pub mod stand_ins;
 mod time;
 mod twin;
 mod world;

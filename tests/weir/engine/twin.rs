@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use weir_engine::Config;
 use weir_plan::{TIMESTAMP, window_fields};
 
-use super::world::{T0, World, json_rows};
+use super::stand_ins::json_rows;
+use super::world::{T0, World};
 use crate::support::services::block_on;
 use crate::support::{assert_same_rows, time_text};
 

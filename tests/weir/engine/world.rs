@@ -1,21 +1,20 @@
-//! A topic, a disk, a wall clock and three kinds of sink, all in memory and all seeded.
+//! A topic, a disk, a wall clock and what the sinks hold, all in memory and all seeded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use datafusion::arrow::record_batch::RecordBatch;
 use rand::prelude::*;
 use serde_json::Value;
 use weir_connectors::format::Format;
 use weir_engine::{
-    Arrival, Bookmark, Committer, Config, Delivery, Disk, Ending, Error, Fault, Input, Job, Monitor, Origin,
-    Output, PartitionEnd, Payload, RawBatch, Record, Recovery, Sink, Source, Span, Stamp, Stats, Wall,
-    Wiring,
+    Arrival, Bookmark, Config, DEAD_LETTERS, Destination, Disk, Ending, Error, Fault, Input, Job, Monitor,
+    Origin, Output, PartitionEnd, Payload, RawBatch, Record, Recovery, Source, Span, Stamp, Stats, Storage,
+    Wall, Wiring,
 };
 
-use crate::support::parse_rows;
+use super::stand_ins::{Forgetful, Stamped};
 
 /// 2026-01-01, in milliseconds.
 pub const T0: i64 = 1_767_225_600_000;
@@ -53,15 +52,24 @@ pub struct State {
     pub steps: u64,
     pub fault_rate: f64,
     pub sinks_down_from_ms: i64,
+    /// By table: when its service is down.
+    pub outages: BTreeMap<&'static str, std::ops::Range<i64>>,
+    /// Records that were written earlier have been deleted.
+    pub retained_from_ms: i64,
+    pub ledger: Option<(String, Vec<u8>)>,
+    pub former_stamp: Option<Stamp>,
     /// Like Kafka: rows by table, committed together with a marker.
     pub committed: BTreeMap<String, Vec<Value>>,
-    pub marker: Option<Stamp>,
+    pub markers: BTreeMap<String, String>,
     pub forgets_markers: bool,
     /// Like ClickHouse: an insert under a known token is dropped, whatever it holds.
     pub inserted: BTreeMap<String, Vec<Value>>,
-    tokens: BTreeSet<String>,
+    pub tokens: BTreeSet<String>,
     /// Like Redis: writing a row again changes nothing.
     pub written: BTreeSet<String>,
+    pub lifetime_ms: i64,
+    pub vouched: Option<u64>,
+    pub flushes: usize,
     pub largest_state_bytes: usize,
     /// Given to the sink `results`, whose columns come from its query.
     pub primary_key: Vec<&'static str>,
@@ -91,7 +99,14 @@ impl World {
             fault_rate: 0.0,
             sinks_down_from_ms: i64::MAX,
             committed: BTreeMap::new(),
-            marker: None,
+            markers: BTreeMap::new(),
+            outages: BTreeMap::new(),
+            retained_from_ms: 0,
+            ledger: None,
+            former_stamp: None,
+            lifetime_ms: i64::MAX,
+            vouched: None,
+            flushes: 0,
             forgets_markers: false,
             inserted: BTreeMap::new(),
             tokens: BTreeSet::new(),
@@ -183,36 +198,59 @@ impl World {
             recovery: Recovery::Resume,
             memory_limit_bytes: 1 << 30,
             key_seed: 1,
+            outbox_limit_bytes: 1 << 30,
+            publishes_incomplete: false,
             checkpoint_interval: Duration::from_secs(1),
             checkpoint_in_background: false,
         };
         adjust(&mut config);
         self.state().monitor = Arc::default();
-        let input = |source: &weir_plan::Source| Input {
-            source: Box::new(Reader {
-                world: self.clone(),
-                table: source.table.name.clone(),
-                next: Vec::new(),
-                ends: None,
-            }),
-            decoder: weir_connectors::text_decoder(&source.table, Format::JSON),
-            idle_after: Some(Duration::from_secs(5)),
+        loop {
+            match self.job(&pipeline, &config).run() {
+                Err(Error::StoodDown(_)) => {}
+                ending => return ending,
+            }
+        }
+    }
+
+    fn job(&self, pipeline: &weir_plan::Pipeline, config: &Config) -> Job {
+        let (world, sources) = (self.clone(), pipeline.sources.clone());
+        let inputs = move || {
+            let input = |source: &weir_plan::Source| Input {
+                source: Box::new(Reader {
+                    world: world.clone(),
+                    table: source.table.name.clone(),
+                    next: Vec::new(),
+                    ends: None,
+                }),
+                decoder: weir_connectors::text_decoder(&source.table, Format::JSON),
+                idle_after: Some(Duration::from_secs(5)),
+            };
+            Ok(sources.iter().map(input).collect())
         };
-        let output = |sink: &weir_plan::Sink| Output {
+        let output = |table: &str| Output {
             validator: None,
-            sink: (sink.table.name == "latest").then(|| Box::new(self.clone()) as _),
+            destination: match table {
+                "latest" => Destination::Mirrored(Box::new(Forgetful { world: self.clone(), flushes: None })),
+                _ => Destination::Committed(Box::new(Stamped(self.clone(), table.to_owned()))),
+            },
         };
         let wiring = Wiring {
-            inputs: pipeline.sources.iter().map(input).collect(),
-            outputs: pipeline.sinks.iter().map(output).collect(),
+            inputs: inputs().unwrap(),
+            outputs: pipeline.sinks.iter().map(|sink| output(&sink.table.name)).collect(),
             lookups: Vec::new(),
-            dead_letters: Output::default(),
-            committers: vec![Box::new(Transactions(self.clone())), Box::new(Inserts(self.clone()))],
-            disk: Some(Box::new(self.clone())),
+            dead_letters: output(DEAD_LETTERS),
+            storage: Some(Storage {
+                disk: Box::new(self.clone()),
+                ledger: Box::new(self.clone()),
+                offset_logs: BTreeMap::new(),
+                other_inputs: Box::new(inputs),
+                outage: None,
+            }),
             wall: Arc::new(self.clone()),
             monitor: Arc::clone(&self.state().monitor),
         };
-        Job { pipeline, config, wiring }.run()
+        Job { pipeline: pipeline.clone(), config: config.clone(), wiring }
     }
 }
 
@@ -220,7 +258,7 @@ impl State {
     fn pass(&mut self, milliseconds: i64) {
         self.now_ms += milliseconds;
         self.largest_state_bytes = self.largest_state_bytes.max(self.monitor.stats().state_bytes);
-        if self.now_ms >= self.until_ms {
+        if self.now_ms >= self.until_ms || self.crash_at.is_some_and(|step| self.steps >= step) {
             self.monitor.stop();
         }
     }
@@ -235,13 +273,29 @@ impl State {
     }
 
     /// Called before and after a service acts, since a reply can be lost too.
-    fn network(&mut self) -> Result<(), Fault> {
-        self.step().map_err(|crash| Fault::Permanent(crash.to_string()))?;
-        if self.now_ms >= self.sinks_down_from_ms || self.random.random_bool(self.fault_rate) {
+    pub fn reach(&mut self, service: &str) -> Result<(), Fault> {
+        // A job outlasts any fault of a sink. So one that has crashed here goes on, to no effect, until it uses the disk.
+        let has_crashed = self.step().is_err();
+        let is_down = self.outages.get(service).is_some_and(|during| during.contains(&self.now_ms));
+        if has_crashed
+            || is_down
+            || self.now_ms >= self.sinks_down_from_ms
+            || self.random.random_bool(self.fault_rate)
+        {
             Err(Fault::Transient("connection reset".to_owned()))
         } else {
             Ok(())
         }
+    }
+
+    pub fn flush(&mut self) {
+        self.written.clear();
+        self.vouched = None;
+        self.flushes += 1;
+    }
+
+    fn start_of(&self, table: &str, partition: usize) -> usize {
+        self.topic_of(table)[partition].partition_point(|(at_ms, _)| *at_ms < self.retained_from_ms)
     }
 
     fn topic_of(&self, table: &str) -> &[Vec<(i64, String)>] {
@@ -297,64 +351,15 @@ impl Disk for World {
         state.step()
     }
 
+    fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        assert!(!self.state().files.contains_key(name));
+        self.write(name, &mut |file| file.write_all(bytes))
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         let mut state = self.state();
+        state.step()?;
         state.files.remove(name);
-        state.step()
-    }
-}
-
-pub fn json_rows(rows: &RecordBatch) -> Vec<Value> {
-    parse_rows(str::from_utf8(&Format::JSON.encode(rows).unwrap().lines).unwrap())
-}
-
-impl Sink for World {
-    fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
-        let mut state = self.state();
-        state.network()?;
-        state.written.extend(json_rows(rows).iter().map(Value::to_string));
-        state.network()
-    }
-}
-
-struct Transactions(World);
-
-impl Committer for Transactions {
-    fn name(&self) -> &str {
-        "transactions"
-    }
-
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
-        let mut state = self.0.state();
-        state.network()?;
-        if state.forgets_markers
-            || state.marker.as_ref().is_none_or(|marker| marker.nonce != delivery.stamp.nonce)
-        {
-            for batch in delivery.batches {
-                state.committed.entry(batch.table.clone()).or_default().extend(json_rows(&batch.rows));
-            }
-            state.marker = Some(delivery.stamp.clone());
-        }
-        state.network()
-    }
-}
-
-struct Inserts(World);
-
-impl Committer for Inserts {
-    fn name(&self) -> &str {
-        "inserts"
-    }
-
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
-        let mut state = self.0.state();
-        for batch in delivery.batches {
-            state.network()?;
-            if state.tokens.insert(format!("{} {}", delivery.stamp.nonce, batch.table)) {
-                state.inserted.entry(batch.table.clone()).or_default().extend(json_rows(&batch.rows));
-            }
-            state.network()?;
-        }
         Ok(())
     }
 }
@@ -374,16 +379,20 @@ impl Source for Reader {
             bookmark.map_or(0, |bookmark| bookmark.next_offsets[&(partition as i32)] as usize)
         };
         self.next = partitions.clone().map(saved).collect();
+        if partitions.clone().any(|partition| self.next[partition] < state.start_of(&self.table, partition)) {
+            return Err(Fault::Permanent("records were deleted before they were read".to_owned()));
+        }
         self.ends = match span {
             Span::Endless => None,
             Span::UntilCaughtUp => {
                 Some(partitions.map(|partition| state.end_of(&self.table, partition)).collect())
             }
             Span::Replay { since_ns } => {
+                let since_ms = state.retained_from_ms.max(since_ns / 1_000_000);
                 let since = state
                     .topic_of(&self.table)
                     .iter()
-                    .map(|records| records.partition_point(|(at_ms, _)| at_ms * 1_000_000 < since_ns));
+                    .map(|records| records.partition_point(|(at_ms, _)| *at_ms < since_ms));
                 Some(std::mem::replace(&mut self.next, since.collect()))
             }
         };
@@ -451,6 +460,13 @@ impl Source for Reader {
             lag: (state.end_of(&self.table, partition) - next) as i64,
         };
         Ok(self.next.iter().enumerate().map(end).collect())
+    }
+
+    fn oldest(&mut self) -> Result<BTreeMap<i32, i64>, Fault> {
+        let state = self.world.state();
+        Ok((0..)
+            .zip((0..self.next.len()).map(|partition| state.start_of(&self.table, partition) as i64))
+            .collect())
     }
 
     fn bookmark(&self) -> Bookmark {

@@ -7,12 +7,13 @@ mod kafka;
 mod redis;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use datafusion::arrow::json::ReaderBuilder;
 use datafusion::arrow::record_batch::RecordBatch;
 use serde_json::Value;
 use weir_connectors::{Connections, Tables};
-use weir_engine::{Changes, Delivery, Fault, SinkBatch, Stamp};
+use weir_engine::{Changes, Delivery, Destination, Fault, Given, Lease, Stamp};
 use weir_plan::{Pipeline, Settings, Table};
 
 use crate::support::parse_rows;
@@ -60,7 +61,7 @@ struct Driver {
     table: Table,
     connections: Connections,
     stamp: Stamp,
-    outbox: Vec<SinkBatch>,
+    last: Option<RecordBatch>,
 }
 
 impl Driver {
@@ -75,12 +76,16 @@ impl Driver {
         let state = format!("{:08x}", rand::random::<u32>());
         let tables = Tables::read(&state, &pipeline, &installation).unwrap();
         Ok(Self {
-            connections: tables.connect(false)?,
+            connections: tables.connect(false)?.0,
             tables,
             table: pipeline.sinks[0].table.clone(),
             stamp: Stamp { state, number: 0, nonce: "nonce".to_owned(), takes_over: false },
-            outbox: Vec::new(),
+            last: None,
         })
+    }
+
+    fn takes_rows_early(&self) -> bool {
+        matches!(&self.connections.outputs[0].destination, Destination::Mirrored(of) if of.takes_rows_early())
     }
 
     fn refusals(&self, lines: &str) -> BTreeMap<usize, String> {
@@ -98,27 +103,28 @@ impl Driver {
     /// Returns what the service turned down.
     fn try_write(&mut self, lines: &str) -> Result<Vec<(usize, String)>, Fault> {
         self.stamp.number += 1;
-        self.outbox = vec![SinkBatch { table: "out".to_owned(), rows: batch(&self.table, lines) }];
+        self.last = Some(batch(&self.table, lines));
         self.deliver()
     }
 
     /// As after a crash: a new process offers the last batch again.
     fn repeat(&mut self) {
-        self.connections = self.tables.connect(false).unwrap();
+        self.connections = self.tables.connect(false).unwrap().0;
         self.deliver().unwrap();
     }
 
     fn deliver(&mut self) -> Result<Vec<(usize, String)>, Fault> {
-        if let Some(sink) = &mut self.connections.outputs[0].sink {
-            sink.write(&self.outbox[0].rows)?;
-            return Ok(sink.take_refusals());
+        let (rows, lease) = (self.last.as_ref().unwrap(), &Lease::of(Duration::MAX));
+        match &mut self.connections.outputs[0].destination {
+            Destination::Committed(committer) => {
+                committer.deliver(&Delivery { stamp: &self.stamp, rows, is_former: false, lease })
+            }
+            Destination::Mirrored(mirror) => {
+                let at_ms = &vec![chrono::Utc::now().timestamp_millis(); rows.num_rows()];
+                mirror.write(Given { rows, at_ms }, lease)
+            }
+            Destination::Direct(_) => panic!("no service is written directly"),
         }
-        let delivery = Delivery { stamp: &self.stamp, batches: &self.outbox, bookmarks: &BTreeMap::new() };
-        let committers = &mut self.connections.committers;
-        let position = committers.iter().position(|committer| committer.name() == "out");
-        let committer = &mut committers[position.unwrap_or(0)];
-        committer.deliver(&delivery)?;
-        Ok(committer.take_refusals())
     }
 }
 

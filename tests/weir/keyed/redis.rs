@@ -99,7 +99,7 @@ fn a_key_gets_its_new_row_or_is_removed_on_a_server_and_a_cluster() {
     for url in [weir.redis_url.clone(), variable("WEIR_TEST_REDIS_CLUSTER")] {
         for target in [STRING, HASH, &format!("{STRING}{EXPIRING}"), &format!("{HASH}{EXPIRING}")] {
             let mut stored = Stored::at(&weir, &url, ", PRIMARY KEY (name)", target);
-            assert!(stored.driver.connections.outputs[0].sink.is_none(), "it waits for the checkpoint");
+            assert!(!stored.driver.takes_rows_early(), "it waits for the checkpoint");
             assert_eq!(stored.after("a 2 1 5, b 2 1 5, c 2 1 5"), "a=1 b=1 c=1");
             // The last row of a key counts, even if it expires sooner.
             assert_eq!(stored.after("a 2 2 6, a 2 3 4, b 2 2 5, -b 2 2 5"), "a=3 c=1");
@@ -227,7 +227,7 @@ fn without_a_key_an_old_window_replaces_no_newer_one() {
     for target in [STRING, HASH] {
         for more in ["", ", 'target.ttl_secs' = 600", ", 'json.timestamp_format' = 'unix_millis'", EXPIRING] {
             let mut stored = Stored::new(&weir, "", &format!("{target}{more}"));
-            assert!(stored.driver.connections.outputs[0].sink.is_some(), "it is written at once");
+            assert!(stored.driver.takes_rows_early(), "it is written at once");
             assert_eq!(stored.after("a 10 1 1, a 9 2 1, b 5 1 1"), "a=1 b=1");
             assert_eq!(stored.after("a 9 3 1, b 6 2 1, c 1 1 1"), "a=1 b=2 c=1", "{target}{more}");
             assert_eq!(stored.after("a 10 4 1"), "a=4 b=2 c=1");

@@ -1,6 +1,6 @@
 //! Deletes rows by their keys, with ClickHouse's lightweight `DELETE`. Repeating one is harmless.
 
-use weir_engine::Fault;
+use weir_engine::{Fault, Lease, lease_left};
 
 use super::encode::Encoder;
 use super::server::Database;
@@ -11,7 +11,13 @@ use super::table::Name;
 const KEY_BYTES_PER_STATEMENT: usize = 100_000;
 
 /// `keys` holds the key's columns alone.
-pub(super) fn delete(server: &Database, table: &Name, keys: &Encoder, rows: &[usize]) -> Result<(), Fault> {
+pub(super) fn delete(
+    server: &Database,
+    table: &Name,
+    keys: &Encoder,
+    rows: &[usize],
+    lease: &Lease,
+) -> Result<(), Fault> {
     let mut lists: Vec<String> = Vec::new();
     for &row in rows {
         // A key that does not fit the table was never stored.
@@ -26,6 +32,7 @@ pub(super) fn delete(server: &Database, table: &Name, keys: &Encoder, rows: &[us
         let sql = format!("DELETE FROM {} WHERE ({columns}) IN ({list})", table.in_sql());
         // One key alone may be longer than the server allows by default.
         let query = server.client.query_raw(&sql).with_setting("max_query_size", (sql.len() + 1).to_string());
+        lease_left(lease)?;
         server.execute_query(query)?;
     }
     Ok(())

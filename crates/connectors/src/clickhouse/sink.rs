@@ -8,7 +8,7 @@
 use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Changes, Committer, Delivery, Fault, Output, SystemWall, Wall};
+use weir_engine::{Changes, Committer, Delivery, Fault, Lease, SystemWall, Wall, lease_left};
 use weir_plan::{Options, PlanError};
 
 use super::address::Address;
@@ -21,6 +21,7 @@ use super::table::{Name, Table};
 use super::trial::Trial;
 use super::validator::TypeValidator;
 use crate::keys::{arrow_fault, last_of_each_key, take_rows};
+use crate::reconnecting::Connected;
 
 /// Below ClickHouse's block size, so that an insert is one block and cannot be cut differently.
 const ROWS_PER_INSERT: usize = 500_000;
@@ -98,7 +99,7 @@ impl SinkOptions {
     }
 }
 
-pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Committer>), Fault> {
+pub(crate) fn connect_sink(options: &SinkOptions) -> Result<Connected, Fault> {
     let mut server = Database::new(&options.address)?;
     let known = server.texts("SELECT name AS text FROM system.settings", &[]).map_err(at_first_contact)?;
     let table = options.read_table(&server)?;
@@ -113,9 +114,8 @@ pub(crate) fn connect_sink(options: &SinkOptions) -> Result<(Output, Box<dyn Com
         );
     }
     let validator = TypeValidator::connect(&options.address, options.name())?;
-    let committer =
-        ClickHouseCommitter { server, options: options.clone(), table, version_ns: 0, refusals: Vec::new() };
-    Ok((Output { validator: Some(Box::new(validator)), sink: None }, Box::new(committer)))
+    let committer = ClickHouseCommitter { server, options: options.clone(), table, version_ns: 0 };
+    Ok((Box::new(validator), Box::new(committer)))
 }
 
 struct ClickHouseCommitter {
@@ -124,31 +124,26 @@ struct ClickHouseCommitter {
     table: Table,
     /// The time of the last delivery, which does not follow the wall clock backwards.
     version_ns: i64,
-    /// Of the last delivery.
-    refusals: Vec<(usize, String)>,
+}
+
+/// What an insert is sent under.
+#[derive(Clone, Copy)]
+struct Warrant<'a> {
+    token: &'a str,
+    lease: &'a Lease,
 }
 
 impl Committer for ClickHouseCommitter {
-    fn name(&self) -> &str {
-        &self.options.table
-    }
-
-    fn deliver(&mut self, Delivery { stamp, batches, .. }: &Delivery) -> Result<(), Fault> {
-        self.refusals.clear();
-        let Some(batch) = batches.iter().find(|batch| batch.table == self.options.table) else {
-            return Ok(());
-        };
-        let token = format!("weir-{}-{}-{}-{}", stamp.state, stamp.number, stamp.nonce, batch.table);
-        self.refusals = if self.options.primary_key.is_empty() {
-            self.store_all(&batch.rows, &token)?
+    fn deliver(
+        &mut self,
+        Delivery { stamp, rows, lease, .. }: &Delivery,
+    ) -> Result<Vec<(usize, String)>, Fault> {
+        let token = &format!("weir-{}-{}-{}-{}", stamp.state, stamp.number, stamp.nonce, self.options.table);
+        if self.options.primary_key.is_empty() {
+            self.store_all(rows, Warrant { token, lease })
         } else {
-            self.revise(&Changes::of(&batch.rows), &token)?
-        };
-        Ok(())
-    }
-
-    fn take_refusals(&mut self) -> Vec<(usize, String)> {
-        std::mem::take(&mut self.refusals)
+            self.revise(&Changes::of(rows), Warrant { token, lease })
+        }
     }
 }
 
@@ -157,7 +152,7 @@ impl ClickHouseCommitter {
     fn revise(
         &mut self,
         Changes { rows, is_deleted }: &Changes,
-        token: &str,
+        warrant: Warrant,
     ) -> Result<Vec<(usize, String)>, Fault> {
         let replacing = self.options.replacing(&self.table)?;
         let last = last_of_each_key(rows, &self.options.primary_key)?.into_iter();
@@ -168,7 +163,7 @@ impl ClickHouseCommitter {
         let completed = replacing.complete(&take_rows(rows, &inserted)?, marks, self.version_ns)?;
 
         let mut refusals = Vec::new();
-        for (place, reason) in self.store_all(&completed, token)? {
+        for (place, reason) in self.store_all(&completed, warrant)? {
             let row = inserted[place];
             // The table may hold an earlier version of a row that it does not take, even as a mark.
             if is_deleted.value(row) && replacing.takes_delete {
@@ -178,25 +173,32 @@ impl ClickHouseCommitter {
             }
         }
         let keys = rows.project(&self.options.primary_key).map_err(arrow_fault)?;
-        delete(&self.server, &self.table.name, &self.options.encoder(&keys, &self.table)?, &deleted)?;
+        delete(
+            &self.server,
+            &self.table.name,
+            &self.options.encoder(&keys, &self.table)?,
+            &deleted,
+            warrant.lease,
+        )?;
         Ok(refusals)
     }
 
     /// Returns the rows that it left out.
-    fn store_all(&mut self, rows: &RecordBatch, token: &str) -> Result<Vec<(usize, String)>, Fault> {
+    fn store_all(&mut self, rows: &RecordBatch, warrant: Warrant) -> Result<Vec<(usize, String)>, Fault> {
         let mut refusals = Vec::new();
         for start in (0..rows.num_rows()).step_by(ROWS_PER_INSERT) {
             let part = rows.slice(start, ROWS_PER_INSERT.min(rows.num_rows() - start));
-            let refused = self.store(&part, &format!("{token}-{start}"))?;
+            let refused =
+                self.store(&part, Warrant { token: &format!("{}-{start}", warrant.token), ..warrant })?;
             refusals.extend(refused.into_iter().map(|(row, reason)| (start + row, reason)));
         }
         Ok(refusals)
     }
 
-    fn store(&mut self, rows: &RecordBatch, token: &str) -> Result<Refusals, Fault> {
+    fn store(&mut self, rows: &RecordBatch, warrant: Warrant) -> Result<Refusals, Fault> {
         let all: Vec<usize> = (0..rows.num_rows()).collect();
         let first_try =
-            self.options.encoder(rows, &self.table).and_then(|encoder| self.insert(&encoder, &all, token));
+            self.options.encoder(rows, &self.table).and_then(|encoder| self.insert(&encoder, &all, warrant));
         let Err(Fault::Permanent(cause)) = first_try else { return first_try.map(|()| Refusals::new()) };
 
         self.table = self.options.read_table(&self.server).map_err(|fault| after(&cause, fault))?;
@@ -204,7 +206,7 @@ impl ClickHouseCommitter {
         let mut refusals = encoder.refusals();
         loop {
             let left = Vec::from_iter(all.iter().copied().filter(|row| !refusals.contains_key(row)));
-            let outcome = self.insert(&encoder, &left, token);
+            let outcome = self.insert(&encoder, &left, warrant);
             let Err(Fault::Permanent(cause)) = outcome else { return outcome.map(|()| refusals) };
             let trial = Trial { server: &self.server, encoder: &encoder };
             let guilty = trial.refusals(&self.table, &left).map_err(|fault| after(&cause, fault))?;
@@ -215,7 +217,7 @@ impl ClickHouseCommitter {
         }
     }
 
-    fn insert(&self, encoder: &Encoder, rows: &[usize], token: &str) -> Result<(), Fault> {
+    fn insert(&self, encoder: &Encoder, rows: &[usize], warrant: Warrant) -> Result<(), Fault> {
         if rows.is_empty() {
             return Ok(());
         }
@@ -224,10 +226,14 @@ impl ClickHouseCommitter {
         let sql = format!("INSERT INTO {} ({columns}) FORMAT {FORMAT}", quoted(&self.options.target));
         self.server.wait(async {
             let insert = self.server.client.insert_formatted_with(sql);
-            let mut insert = insert.with_setting("insert_deduplication_token", token);
+            let mut insert = insert.with_setting("insert_deduplication_token", warrant.token);
             insert.send(bytes.into()).await?;
-            insert.end().await
-        })
+            // An insert that is dropped before its end leaves nothing.
+            match lease_left(warrant.lease) {
+                Ok(_) => insert.end().await.map(Ok),
+                Err(lapsed) => Ok(Err(lapsed)),
+            }
+        })?
     }
 }
 

@@ -14,6 +14,9 @@ use super::client::{Client, Cluster, Inspector, Listener};
 use super::rules::TopicRules;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const LEDGER_TOPIC: &str = "weir_ledger";
+/// Only closed segments are compacted. Hosted clusters refuse much smaller ones.
+const LEDGER_SETTINGS: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "52428800")];
 const MAX_DEFAULT_REPLICAS: usize = 3;
 /// For `max.message.bytes`, largest first. Hosted clusters refuse the larger ones.
 const WORKING_MESSAGE_BYTES: [&str; 4] = ["67108864", "8388608", "2097152", "1048576"];
@@ -21,6 +24,11 @@ const WORKING_MESSAGE_BYTES: [&str; 4] = ["67108864", "8388608", "2097152", "104
 /// An empty topic. Offsets committed for it record which checkpoint each pipeline has delivered.
 pub fn commit_topic(topic_prefix: &str) -> String {
     format!("{topic_prefix}weir_commits")
+}
+
+/// A compacted topic, with each pipeline's record of what it takes to rebuild its state.
+pub fn ledger_topic(topic_prefix: &str) -> String {
+    format!("{topic_prefix}{LEDGER_TOPIC}")
 }
 
 /// Takes each topic with its number of partitions, and returns those that it created.
@@ -37,6 +45,13 @@ pub fn create_missing_topics(cluster: &Cluster, topics: &[(String, i32)]) -> Res
     let missing: Vec<NewTopic> = missing
         .into_iter()
         .map(|(topic, partitions)| NewTopic::new(topic, partitions, TopicReplication::Fixed(replicas)))
+        .map(|new| {
+            if new.name.ends_with(LEDGER_TOPIC) {
+                NewTopic { config: LEDGER_SETTINGS.to_vec(), ..new }
+            } else {
+                new
+            }
+        })
         .collect();
     let created = created(&inspector, block_on(admin(cluster)?.create_topics(&missing, &options())))?;
     // Brokers learn of a topic a moment after the controller has answered.

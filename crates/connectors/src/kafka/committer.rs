@@ -1,36 +1,23 @@
-//! Writes a checkpoint's rows to one cluster in one transaction.
-//!
-//! The transaction also commits the checkpoint's stamp, as the metadata of a consumer offset. After
-//! a crash, that marker says whether the rows arrived.
-
-use std::collections::BTreeMap;
-use std::time::Duration;
+//! Writes one table's parcels to its topic, each in a transaction that also commits the parcel's stamp.
 
 use datafusion::arrow::array::BooleanArray;
 use datafusion::arrow::compute::filter_record_batch;
-use datafusion::arrow::record_batch::RecordBatch;
-use rdkafka::Offset;
-use rdkafka::consumer::Consumer;
-use rdkafka::producer::Producer;
-use weir_engine::{
-    Changes, Committer, DEAD_LETTERS, DeadLetter, Delivery, Fault, LostResult, Stamp, Validator,
-    dead_letter_rows,
-};
+use weir_engine::{Committer, Delivery, Fault, Stamp, Validator, lease_left};
 
 use super::admin::{commit_topic, create_missing_topics, require_topic, topic_rules};
-use super::client::{Cluster, Inspector, positions};
-use super::loader::Loader;
 use super::options::SinkOptions;
 use super::topic_sink::{TopicSink, check_keyed};
+use super::transactions::{Marker, Session, marker_of, stamp_in};
 use crate::keys::arrow_fault;
+use crate::reconnecting::Connected;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
-const MARKER_FORMAT: &str = "weir1";
-
-pub(crate) struct Sinks {
-    pub committers: Vec<Box<dyn Committer>>,
-    /// By sink table.
-    pub validators: BTreeMap<String, Box<dyn Validator>>,
+/// What a pipeline is called in Kafka.
+#[derive(Clone)]
+pub(crate) struct Names {
+    pub id: String,
+    /// The transactional id that checkpoints up to format 3 were delivered to the sink's cluster with.
+    pub former_id: String,
+    pub topic_prefix: String,
 }
 
 /// Checks that the sink's topic exists and can take its rows. Changes nothing.
@@ -39,213 +26,86 @@ pub(crate) fn inspect_sink(sink: &SinkOptions) -> Result<(), Fault> {
     topic_rules(&sink.cluster, &[&sink.topic])?.into_iter().try_for_each(|rules| check_keyed(sink, rules))
 }
 
-pub(crate) fn connect_sinks(
-    mut sinks: Vec<SinkOptions>,
-    pipeline: &str,
-    client_id: &str,
-    topic_prefix: &str,
-) -> Result<Sinks, Fault> {
-    let mut connected = Sinks { committers: Vec::new(), validators: BTreeMap::new() };
-    while let Some(cluster) = sinks.first().map(|sink| sink.cluster.clone()) {
-        let sinks: Vec<SinkOptions> = sinks.extract_if(.., |sink| sink.cluster == cluster).collect();
-        let inspector = Inspector::new(&cluster, &[])?;
-        sinks.iter().try_for_each(|sink| inspector.require_topic(&sink.topic).map(drop))?;
-        let commit_topic = commit_topic(topic_prefix);
-        create_missing_topics(&cluster, &[(commit_topic.clone(), 1)])?;
-        let rules = topic_rules(&cluster, &sinks.iter().map(|sink| sink.topic.as_str()).collect::<Vec<_>>())?;
-        let sinks: Vec<TopicSink> = sinks
-            .into_iter()
-            .zip(&rules)
-            .map(|(options, &rules)| TopicSink::new(options, rules))
-            .collect::<Result<_, _>>()?;
-        for sink in &sinks {
-            connected.validators.insert(sink.options.table.clone(), Box::new(sink.clone()));
-        }
-        // Two sets of options may reach the same cluster, and must not fence each other.
-        let id = match connected.committers.len() {
-            0 => client_id.to_owned(),
-            earlier => format!("{client_id}-{earlier}"),
-        };
-        let limits = rules.iter().map(|rules| rules.max_message_bytes);
-        let (smallest, largest) = (limits.clone().min().unwrap_or(0), limits.max().unwrap_or(0));
-        let settings = [
-            ("batch.size", smallest.min(1_000_000)),
-            ("message.max.bytes", largest.clamp(1_000_000, 1_000_000_000)),
-        ];
-        let settings = settings.map(|(name, bytes)| (name, bytes.to_string()));
-        connected.committers.push(Box::new(KafkaCommitter {
-            pipeline: pipeline.to_owned(),
-            cluster,
-            id,
-            commit_topic,
-            sinks,
-            settings,
-            session: None,
-        }));
-    }
-    Ok(connected)
+pub(crate) fn connect_sink(options: &SinkOptions, names: &Names) -> Result<Connected, Fault> {
+    let topic = commit_topic(&names.topic_prefix);
+    require_topic(&options.cluster, &options.topic)?;
+    create_missing_topics(&options.cluster, &[(topic.clone(), 1)])?;
+    let (sink, _) = as_set_now(options)?;
+    let id = format!("{}:{}", names.id, options.table);
+    let committer = KafkaCommitter {
+        marker: Marker::of_stamps(&options.cluster, &topic, &id),
+        former_marker: Marker::of_stamps(&options.cluster, &topic, &names.former_id),
+        options: options.clone(),
+        id,
+        open: None,
+    };
+    Ok((Box::new(sink), Box::new(committer)))
+}
+
+/// With the size of the largest message that its topic takes.
+fn as_set_now(options: &SinkOptions) -> Result<(TopicSink, usize), Fault> {
+    let rules = topic_rules(&options.cluster, &[&options.topic])?.pop();
+    let rules =
+        rules.ok_or_else(|| Fault::Transient(format!("Kafka has not described `{}`", options.topic)))?;
+    Ok((TopicSink::new(options.clone(), rules)?, rules.max_message_bytes))
 }
 
 struct KafkaCommitter {
-    pipeline: String,
-    cluster: Cluster,
+    options: SinkOptions,
     /// The transactional id.
     id: String,
-    commit_topic: String,
-    sinks: Vec<TopicSink>,
-    settings: [(&'static str, String); 2],
-    /// Dropped at any failure: starting anew settles the open transaction and rereads the marker.
-    session: Option<Session>,
+    marker: Marker,
+    former_marker: Marker,
+    open: Option<Open>,
 }
 
-struct Session {
-    loader: Loader,
-    markers: Inspector,
-    marker: Option<String>,
-    /// Its first rows may have been validated long ago, under other settings of their topics.
+struct Open {
+    session: Session,
+    sink: TopicSink,
+    /// Of the last parcel that has arrived.
+    last: Option<Stamp>,
+    /// Its first rows may have been validated long ago, under other settings of the topic.
     is_new: bool,
 }
 
 impl Committer for KafkaCommitter {
-    fn name(&self) -> &str {
-        "kafka"
-    }
-
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
-        let mut session = self.session.take().map_or_else(|| self.open(delivery.stamp), Ok)?;
-        if !self.has_arrived(session.marker.as_deref(), delivery.stamp)? {
-            self.transact(&session, delivery)?;
-            session.marker = Some(marker_of(delivery.stamp));
+    fn deliver(&mut self, delivery: &Delivery) -> Result<Vec<(usize, String)>, Fault> {
+        let Delivery { stamp, rows, .. } = *delivery;
+        let mut open = self.open.take().map_or_else(|| self.open(), Ok)?;
+        let mut refusals = if open.is_new { open.sink.refusals(rows) } else { Vec::new() };
+        let mut keep = vec![true; rows.num_rows()];
+        refusals.retain(|&(row, _)| std::mem::take(&mut keep[row]));
+        if !self.has_arrived(open.last.as_ref(), delivery)? {
+            open.sink.keep_updates_whole(rows, &mut keep)?;
+            let rows = filter_record_batch(rows, &BooleanArray::from(keep)).map_err(arrow_fault)?;
+            open.session.transact(&marker_of(stamp), |loader| {
+                open.sink.send(loader, &rows)?;
+                lease_left(delivery.lease).map(drop)
+            })?;
+            open.last = Some(stamp.clone());
         }
-        session.is_new = false;
-        self.session = Some(session);
-        Ok(())
+        self.open = Some(Open { is_new: false, ..open });
+        Ok(refusals)
     }
 }
 
 impl KafkaCommitter {
-    fn open(&self, stamp: &Stamp) -> Result<Session, Fault> {
-        let group = format!("{}-commits", self.id);
-        let markers = |isolation| {
-            Inspector::new(
-                &self.cluster,
-                &[("group.id", &group), ("enable.auto.commit", "false"), ("isolation.level", isolation)],
-            )
-        };
-        // A first look, so that a process that will be refused does not fence the rightful one.
-        self.has_arrived(self.read_marker(&markers("read_uncommitted")?)?.as_deref(), stamp)?;
-        let mut settings = vec![
-            ("transactional.id", self.id.as_str()),
-            ("message.timeout.ms", "10000"),
-            ("linger.ms", "2"),
-            ("retry.backoff.ms", "10"),
-        ];
-        settings.extend(self.settings.iter().map(|(name, value)| (*name, value.as_str())));
-        let loader = Loader::new(&self.cluster, &settings)?;
-        loader
-            .producer
-            .init_transactions(TIMEOUT)
-            .map_err(|error| loader.fault("start a transactional producer", &error))?;
-        let markers = markers("read_committed")?;
-        Ok(Session { loader, marker: self.read_marker(&markers)?, markers, is_new: true })
+    fn open(&self) -> Result<Open, Fault> {
+        require_topic(&self.options.cluster, &self.options.topic)?;
+        let (sink, limit) = as_set_now(&self.options)?;
+        let (batch, message) =
+            (limit.min(1_000_000).to_string(), limit.clamp(1_000_000, 1_000_000_000).to_string());
+        let (session, marker) =
+            self.marker.open(&self.id, &[("batch.size", &batch), ("message.max.bytes", &message)])?;
+        Ok(Open { session, sink, last: marker.as_deref().and_then(stamp_in), is_new: true })
     }
 
-    fn read_marker(&self, markers: &Inspector) -> Result<Option<String>, Fault> {
-        let read = positions(&self.commit_topic, [(0, Offset::Invalid)]).and_then(|asked| {
-            let answer = markers.consumer.committed_offsets(asked, TIMEOUT)?;
-            let entries = answer.elements();
-            entries.iter().try_for_each(|entry| entry.error())?;
-            Ok(entries
-                .iter()
-                .find(|entry| entry.offset() != Offset::Invalid)
-                .map(|entry| entry.metadata().to_owned()))
-        });
-        read.map_err(|error| markers.fault("read the last commit marker", &error))
-    }
-
-    /// Fails if Kafka holds results that this state knows nothing of.
-    fn has_arrived(&self, marker: Option<&str>, stamp: &Stamp) -> Result<bool, Fault> {
-        let Some(marker) = marker else { return Ok(false) };
-        let problem = match marker.split(' ').collect::<Vec<_>>()[..] {
-            _ if marker == marker_of(stamp) => return Ok(true),
-            _ if stamp.takes_over => return Ok(false),
-            [MARKER_FORMAT, state, number, _] if state == stamp.state => match number.parse::<u64>() {
-                Ok(number) if number < stamp.number => return Ok(false),
-                _ => "a later or diverged copy of this state",
-            },
-            _ => "another state folder",
-        };
-        Err(Fault::Permanent(format!(
-            "`{}` has already written to Kafka at {} from {problem}, so going on would double its results. \
-             Point --state-dir at that state, or pass --start-over to begin anew",
-            self.id, self.cluster.brokers
-        )))
-    }
-
-    fn sink(&self, table: &str) -> Option<&TopicSink> {
-        self.sinks.iter().find(|sink| sink.options.table == table)
-    }
-
-    /// Sends the rows that the topic takes as it is set now, and a dead letter for each other one.
-    fn send_validated(&self, loader: &Loader, sink: &TopicSink, rows: &RecordBatch) -> Result<(), Fault> {
-        let table = &sink.options.table;
-        let Some(dead_letters) = self.sink(DEAD_LETTERS).filter(|_| table != DEAD_LETTERS) else {
-            return sink.send(loader, rows);
-        };
-        let own = Changes::of(rows).rows;
-        let names = Vec::from_iter(own.schema_ref().fields().iter().map(|field| field.name().clone()));
-        let (mut keep, mut letters) = (vec![true; rows.num_rows()], Vec::new());
-        for (row, reason) in sink.refusals(rows) {
-            if std::mem::take(&mut keep[row]) {
-                letters.push(DeadLetter::for_result(&LostResult::new(
-                    table,
-                    reason,
-                    &names,
-                    own.columns(),
-                    row,
-                )));
-            }
+    fn has_arrived(&self, last: Option<&Stamp>, delivery: &Delivery) -> Result<bool, Fault> {
+        let stamp = delivery.stamp;
+        if last.is_some_and(|last| last.state == stamp.state && last.number >= stamp.number) {
+            return Ok(true);
         }
-        if !letters.is_empty() {
-            sink.keep_updates_whole(rows, &mut keep)?;
-            tracing::warn!(
-                pipeline = self.pipeline,
-                table,
-                rows = letters.len(),
-                "saved rows go to the dead letters"
-            );
-        }
-        sink.send(loader, &filter_record_batch(rows, &BooleanArray::from(keep)).map_err(arrow_fault)?)?;
-        dead_letters.send(loader, &dead_letter_rows(&self.pipeline, &letters).map_err(arrow_fault)?)
+        let former = &self.former_marker;
+        Ok(delivery.is_former && former.read(&former.reader(true)?)? == Some(marker_of(stamp)))
     }
-
-    fn transact(&self, session: &Session, delivery: &Delivery) -> Result<(), Fault> {
-        let Session { loader, markers, .. } = session;
-        let producer = &loader.producer;
-        producer.begin_transaction().map_err(|error| loader.fault("begin a transaction", &error))?;
-        for batch in delivery.batches {
-            match self.sink(&batch.table) {
-                Some(sink) if session.is_new => self.send_validated(loader, sink, &batch.rows)?,
-                Some(sink) => sink.send(loader, &batch.rows)?,
-                None => {}
-            }
-        }
-        let group = markers
-            .consumer
-            .group_metadata()
-            .ok_or_else(|| Fault::Permanent("the marker's client has no group".to_owned()))?;
-        let marked = positions(&self.commit_topic, [(0, Offset::Offset(0))]).and_then(|offsets| {
-            offsets.elements().iter_mut().for_each(|entry| entry.set_metadata(marker_of(delivery.stamp)));
-            producer.send_offsets_to_transaction(&offsets, &group, TIMEOUT)
-        });
-        // A record's own failure says more than the aborted transaction does.
-        loader.flush()?;
-        marked
-            .and_then(|()| producer.commit_transaction(TIMEOUT))
-            .map_err(|error| loader.fault("commit a transaction", &error))
-    }
-}
-
-fn marker_of(stamp: &Stamp) -> String {
-    format!("{MARKER_FORMAT} {} {} {}", stamp.state, stamp.number, stamp.nonce)
 }

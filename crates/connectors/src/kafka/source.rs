@@ -242,17 +242,6 @@ impl Source for KafkaSource {
             Span::Replay { since_ns } => {
                 let since =
                     reader.offsets(topic, &ids, Offset::Offset(since_ns / 1_000_000), START_TIMEOUT)?;
-                for (partition, offset) in since
-                    .iter()
-                    .filter(|(partition, offset)| **offset > 0 && oldest.get(partition) == Some(offset))
-                {
-                    tracing::warn!(
-                        topic,
-                        partition,
-                        offset,
-                        "Kafka has deleted older records, so rebuilt windows may be incomplete"
-                    );
-                }
                 ends = next.clone();
                 next.extend(since);
             }
@@ -318,6 +307,11 @@ impl Source for KafkaSource {
             })
         };
         Ok(reading.partitions.iter().filter_map(lag).collect())
+    }
+
+    fn oldest(&mut self) -> Result<BTreeMap<i32, i64>, Fault> {
+        let ids = Vec::from_iter(self.bookmark().next_offsets.into_keys());
+        self.inspector.offsets(&self.options.topic, &ids, Offset::Beginning, START_TIMEOUT)
     }
 
     fn bookmark(&self) -> Bookmark {

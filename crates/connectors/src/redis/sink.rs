@@ -2,7 +2,7 @@
 
 use chrono::Utc;
 use datafusion::arrow::record_batch::RecordBatch;
-use weir_engine::{Committer, Delivery, Fault, Given, Lease, Mirror, Sink, Stamp};
+use weir_engine::{Fault, Given, Lease, Mirror, Sink, Stamp};
 
 use super::batch::Batch;
 use super::ledger::Ledger;
@@ -86,23 +86,5 @@ impl Sink for RedisSink {
 
     fn take_refusals(&mut self) -> Vec<(usize, String)> {
         std::mem::take(&mut self.refusals)
-    }
-}
-
-/// For a table with a primary key.
-impl Committer for RedisSink {
-    fn name(&self) -> &str {
-        &self.writer.options.table
-    }
-
-    fn deliver(&mut self, delivery: &Delivery) -> Result<(), Fault> {
-        match delivery.batches.iter().find(|batch| batch.table == self.writer.options.table) {
-            Some(batch) => Sink::write(self, &batch.rows),
-            None => Ok(()),
-        }
-    }
-
-    fn take_refusals(&mut self) -> Vec<(usize, String)> {
-        Sink::take_refusals(self)
     }
 }

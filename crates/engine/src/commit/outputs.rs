@@ -1,5 +1,6 @@
 //! Where rows leave the job: straight into a sink, or into the outbox for the next checkpoint.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, BooleanArray};
@@ -7,16 +8,22 @@ use datafusion::arrow::compute::{concat_batches, filter_record_batch};
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_plan::{Changelog, Pipeline, Table};
-use weir_state::{SinkBatch, bytes_of};
+use weir_state::bytes_of;
 
+use super::dated::Dated;
+use super::early::EarlyRows;
 use crate::dead_letter::{self, DEAD_LETTERS, DeadLetter, LostResult};
 use crate::error::Error;
+use crate::mirror::Mirror;
 use crate::reasons::Reasons;
 use crate::retry::RetryPolicy;
 use crate::rows::{Failure, Rows};
-use crate::sink::Changes;
+use crate::sink::{Changes, Committer, Sink, Validator};
 use crate::tags::RETRACTED;
-use crate::wiring::Output;
+use crate::wiring::{Destination, Output};
+
+/// With this much in memory, the job waits until it is saved.
+pub(crate) const MAX_UNSAVED_BYTES: usize = 32 << 20;
 
 pub(crate) struct Outputs {
     /// The pipeline's sinks in order.
@@ -24,35 +31,81 @@ pub(crate) struct Outputs {
     /// One for each of those, and then one for the dead letters.
     targets: Vec<Target>,
     retries: RetryPolicy,
-    pub outbox_bytes: usize,
+    pub unsaved_bytes: usize,
 }
 
 struct Target {
     table: String,
-    output: Output,
-    outbox: Vec<RecordBatch>,
+    validator: Option<Box<dyn Validator>>,
+    way: Way,
+    unsaved: Vec<RecordBatch>,
+    /// How many rows have gone towards the outbox.
+    given: u64,
+}
+
+enum Way {
+    Direct(Box<dyn Sink>),
+    Outbox,
+    /// Through the outbox, with their times. They may go ahead of it too.
+    Mirror(Option<Arc<EarlyRows>>),
+}
+
+/// What takes a table's rows on from the outbox.
+pub(crate) enum Route {
+    Committed { committer: Box<dyn Committer>, keyed_schema: Option<SchemaRef> },
+    Mirrored { mirror: Box<dyn Mirror>, schema: SchemaRef, early: Arc<EarlyRows> },
+}
+
+/// Rows for the outbox.
+pub(crate) struct SinkBatch {
+    pub table: String,
+    pub rows: RecordBatch,
+    /// How many the table has been given in all, with these.
+    pub given: u64,
 }
 
 impl Outputs {
+    /// The routes are by table.
     pub fn new(
         pipeline: &Pipeline,
         outputs: Vec<Output>,
         dead_letters: Output,
         retries: RetryPolicy,
-    ) -> Self {
-        let names = pipeline.sinks.iter().map(|sink| sink.table.name.clone());
-        retries.monitor.stats().results.extend(names.clone().map(|table| (table, 0)));
-        let outputs = names.zip(outputs).chain([(DEAD_LETTERS.to_owned(), dead_letters)]);
-        Self {
-            tables: pipeline.sinks.iter().map(|sink| (sink.table.clone(), sink.table.schema())).collect(),
-            targets: outputs.map(|(table, output)| Target { table, output, outbox: Vec::new() }).collect(),
-            retries,
-            outbox_bytes: 0,
+    ) -> (Self, BTreeMap<String, Route>) {
+        let tables =
+            Vec::from_iter(pipeline.sinks.iter().map(|sink| (sink.table.clone(), sink.table.schema())));
+        retries.monitor.stats().results.extend(tables.iter().map(|(table, _)| (table.name.clone(), 0)));
+        let shapes = tables
+            .iter()
+            .map(|(table, schema)| (&table.name[..], !table.primary_key.is_empty(), Arc::clone(schema)));
+        let shapes = shapes.chain([(DEAD_LETTERS, false, dead_letter::dead_letter_schema())]);
+        let (mut targets, mut routes) = (Vec::new(), BTreeMap::new());
+        for ((table, is_keyed, schema), output) in shapes.zip(outputs.into_iter().chain([dead_letters])) {
+            let (way, route) = match output.destination {
+                Destination::Direct(sink) => (Way::Direct(sink), None),
+                Destination::Committed(committer) => (
+                    Way::Outbox,
+                    Some(Route::Committed { committer, keyed_schema: is_keyed.then_some(schema) }),
+                ),
+                Destination::Mirrored(mirror) => {
+                    let early = Arc::<EarlyRows>::default();
+                    let way = Way::Mirror(mirror.takes_rows_early().then(|| Arc::clone(&early)));
+                    (way, Some(Route::Mirrored { mirror, schema, early }))
+                }
+            };
+            routes.extend(route.map(|route| (table.to_owned(), route)));
+            let (table, validator) = (table.to_owned(), output.validator);
+            targets.push(Target { table, validator, way, unsaved: Vec::new(), given: 0 });
         }
+        (Self { tables, targets, retries, unsaved_bytes: 0 }, routes)
     }
 
-    pub fn is_delivered_by_committer(&self, table: &str) -> bool {
-        self.targets.iter().any(|target| target.table == table && target.output.sink.is_none())
+    /// Forgets that it has been given any rows. They must have been taken.
+    pub fn start_counting_anew(&mut self) {
+        self.targets.iter_mut().for_each(|target| target.given = 0);
+        let mut stats = self.retries.monitor.stats();
+        stats.results.values_mut().for_each(|rows| *rows = 0);
+        (stats.lost_results, stats.lost_reasons) = Default::default();
     }
 
     /// Writes `results`, each to the sink of its index, and reports those that are `lost`.
@@ -87,11 +140,16 @@ impl Outputs {
             batch = Changes { rows: batch, is_deleted: BooleanArray::new(is_deleted, None) }.into_batch()?;
         }
         let target = &mut self.targets[sink];
-        refusals.extend(target.output.validator.iter().flat_map(|validator| validator.refusals(&batch)));
-        let batch = set_aside(table, batch, refusals, lost)?;
-        self.outbox_bytes += target.send(&batch, &self.retries)?;
-        let refusals = target.output.sink.iter_mut().flat_map(|sink| sink.take_refusals());
-        let stored = set_aside(table, batch, refusals.collect(), lost)?;
+        refusals.extend(target.validator.iter().flat_map(|validator| validator.refusals(&batch)));
+        if let Way::Mirror(_) = target.way {
+            let given_ms = vec![self.retries.wall.now_ns() / 1_000_000; rows.len()].into();
+            batch = Dated { rows: batch, given_ms, due_ns: rows.tags.times.clone() }.into_batch()?;
+        }
+        let mut stored = set_aside(table, batch, refusals, lost)?;
+        self.unsaved_bytes += target.send(&stored, &self.retries)?;
+        if let Way::Direct(sink) = &mut target.way {
+            stored = set_aside(table, stored, sink.take_refusals(), lost)?;
+        }
         *self.retries.monitor.stats().results.entry(table.name.clone()).or_default() +=
             stored.num_rows() as u64;
         Ok(())
@@ -100,40 +158,42 @@ impl Outputs {
     pub fn report(&mut self, letters: &[DeadLetter]) -> Result<(), Error> {
         if !letters.is_empty() {
             let rows = dead_letter::to_batch(&self.retries.pipeline, letters)?;
-            self.outbox_bytes += self.targets[self.tables.len()].send(&rows, &self.retries)?;
+            self.unsaved_bytes += self.targets[self.tables.len()].send(&rows, &self.retries)?;
         }
         Ok(())
     }
 
-    pub fn has_outbox(&self) -> bool {
-        self.targets.iter().any(|target| !target.outbox.is_empty())
+    pub fn has_unsaved(&self) -> bool {
+        self.targets.iter().any(|target| !target.unsaved.is_empty())
     }
 
-    pub fn take_outbox(&mut self) -> Result<Vec<SinkBatch>, Error> {
-        self.outbox_bytes = 0;
-        let mut outbox = Vec::new();
-        for target in self.targets.iter_mut().filter(|target| !target.outbox.is_empty()) {
-            let batches = std::mem::take(&mut target.outbox);
-            outbox.push(SinkBatch {
-                table: target.table.clone(),
-                rows: concat_batches(batches[0].schema_ref(), &batches)?,
-            });
+    pub fn take_unsaved(&mut self) -> Result<Vec<SinkBatch>, Error> {
+        self.unsaved_bytes = 0;
+        let mut all = Vec::new();
+        for target in self.targets.iter_mut().filter(|target| !target.unsaved.is_empty()) {
+            if let Way::Mirror(Some(early)) = &target.way {
+                early.clear();
+            }
+            let batches = std::mem::take(&mut target.unsaved);
+            let rows = concat_batches(batches[0].schema_ref(), &batches)?;
+            all.push(SinkBatch { table: target.table.clone(), rows, given: target.given });
         }
-        Ok(outbox)
+        Ok(all)
     }
 }
 
 impl Target {
-    /// Returns how many bytes the outbox has gained.
+    /// Returns how many bytes are to be saved for them.
     fn send(&mut self, rows: &RecordBatch, retries: &RetryPolicy) -> Result<usize, Error> {
-        match &mut self.output.sink {
-            _ if rows.num_rows() == 0 => Ok(0),
-            Some(sink) => retries.retry(&self.table, || sink.write(rows)).map(|()| 0),
-            None => {
-                self.outbox.push(rows.clone());
-                Ok(bytes_of(rows.columns()))
-            }
+        match &mut self.way {
+            _ if rows.num_rows() == 0 => return Ok(0),
+            Way::Direct(sink) => return retries.retry(&self.table, || sink.write(rows)).map(|()| 0),
+            Way::Mirror(Some(early)) => early.push(self.given, Dated::of(rows, 0)),
+            Way::Mirror(None) | Way::Outbox => {}
         }
+        self.given += rows.num_rows() as u64;
+        self.unsaved.push(rows.clone());
+        Ok(bytes_of(rows.columns()))
     }
 }
 

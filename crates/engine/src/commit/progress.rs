@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use weir_plan::Pipeline;
 
+use super::landmarks::Landmarks;
+use super::trail::{Trail, offsets_of};
 use crate::operators::Layout;
 use crate::runtime::Marks;
 use crate::source::Bookmark;
@@ -26,6 +28,14 @@ pub(crate) struct Progress {
     pub source_identities: BTreeMap<String, String>,
     /// One for each of the checkpoint's states.
     pub stages: Vec<StageProgress>,
+    #[serde(default)]
+    pub trail: Trail,
+    /// By source table.
+    #[serde(default)]
+    pub landmarks: BTreeMap<String, Landmarks>,
+    /// While edited rules are rebuilt: the checkpoint that they start from. Its states follow this one's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before_edit: Option<Box<Progress>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +50,9 @@ pub(crate) struct StageProgress {
     /// Of a sink of updating rows: the identity of those that it holds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rows: Option<String>,
+    /// If it was rebuilt without some rows: the latest time that they can have had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub missing_until_ns: Option<i64>,
 }
 
 /// That of formats 1 and 2.
@@ -81,8 +94,21 @@ impl Progress {
         self.stages.iter().map(|stage| stage.marks.closed_ns).fold(self.settled_ns, i64::max)
     }
 
+    /// Makes it fit this version, this pipeline, and the user's word on incomplete results.
+    pub fn adapt(&mut self, pipeline: &Pipeline, publishes_incomplete: bool) {
+        self.add_history();
+        self.follow_renamed_sources(pipeline);
+        for stage in self.stages.iter_mut().filter(|_| publishes_incomplete) {
+            // A sink of updating rows is then given all that it has missed.
+            if stage.missing_until_ns.take().is_some() {
+                stage.rows = None;
+            }
+        }
+        self.before_edit.iter_mut().for_each(|before| before.adapt(pipeline, publishes_incomplete));
+    }
+
     /// Lets a source table that is new, or has a new name, go on from one that read the same rows.
-    pub fn follow_renamed_sources(&mut self, pipeline: &Pipeline) {
+    fn follow_renamed_sources(&mut self, pipeline: &Pipeline) {
         for source in
             pipeline.sources.iter().filter(|source| !self.source_identities.contains_key(&source.table.name))
         {
@@ -93,6 +119,21 @@ impl Progress {
             let name = || source.table.name.clone();
             self.bookmarks.extend(self.bookmarks.get(former).map(|bookmark| (name(), bookmark.clone())));
             self.frontiers.extend(self.frontiers.get(former).map(|frontiers| (name(), frontiers.clone())));
+            self.landmarks.extend(self.landmarks.get(former).map(|landmarks| (name(), landmarks.clone())));
+        }
+    }
+
+    /// Adds what checkpoints up to format 3 lack.
+    fn add_history(&mut self) {
+        if self.trail.last().is_some() || self.bookmarks.is_empty() {
+            return;
+        }
+        let offsets = offsets_of(&self.bookmarks);
+        self.trail.extend(&offsets, self.closed_ns(), self.settled_ns);
+        for (table, bookmark) in &self.bookmarks {
+            let frontiers = self.frontiers.get(table).into_iter().flat_map(BTreeMap::values);
+            let newest_ns = frontiers.map(|of| of.newest_ns.max(of.unconfirmed_ns)).max().unwrap_or(0);
+            self.landmarks.insert(table.clone(), Landmarks::unknown(bookmark, newest_ns));
         }
     }
 }

@@ -1,11 +1,17 @@
 //! A running pipeline.
 
+mod candidate;
+mod edit;
+mod history;
 mod intake;
 mod rebuild;
+mod recover;
 mod refill;
 mod replay;
 mod restore;
+mod retrace;
 mod running;
+mod setup;
 mod start;
 
 pub use start::Job;

@@ -3,6 +3,7 @@
 use weir_plan::NodeId;
 
 use super::replay::Replay;
+use crate::commit::Progress;
 use crate::error::Error;
 use crate::operators::{Panes, STATES};
 use crate::rows::Rows;
@@ -39,12 +40,17 @@ impl Unfit {
     }
 }
 
-pub(super) fn rebuild(unfit: &[Unfit], replay: &mut Replay, dataflow: &mut Dataflow) -> Result<(), Error> {
-    let pipeline = replay.pipeline;
+pub(super) fn rebuild(
+    unfit: &[Unfit],
+    saved: &Progress,
+    replay: &mut Replay,
+    dataflow: &mut Dataflow,
+) -> Result<(), Error> {
+    let pipeline = &replay.setup.pipeline;
     for (source, planned) in pipeline.sources.iter().enumerate() {
         let fed = unfit.iter().filter(|unfit| pipeline.feeds(planned.node, unfit.node));
         let Some(since_ns) = fed.map(|unfit| unfit.first_needed_ns(dataflow)).min() else { continue };
-        replay.read(source, since_ns, dataflow, |exchanged, dataflow| {
+        replay.read(source, since_ns, saved, dataflow, |exchanged, dataflow| {
             for exchanged in exchanged {
                 let window = unfit.iter().find(|unfit| unfit.stage == exchanged.stage);
                 if let Some((window, rows)) = window.zip(exchanged.delta.rows) {

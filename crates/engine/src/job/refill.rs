@@ -4,10 +4,10 @@
 //! the bookmarks. It goes as far as the clock had come, and its results are dropped. A sink of updating
 //! rows is then given how they differ from those that it has.
 
-use weir_plan::keyed::Lifetime;
-use weir_plan::{NodeId, Op, Pipeline, Retractions};
+use weir_plan::{NodeId, Pipeline, Retractions};
 
 use super::replay::Replay;
+use crate::commit::Progress;
 use crate::error::Error;
 use crate::runtime::{Dataflow, StageKind};
 
@@ -63,11 +63,12 @@ fn sources_among(pipeline: &Pipeline, roles: &[Role]) -> Vec<usize> {
 /// `spare` is like `dataflow`, but has no state.
 pub(super) fn refill(
     unfilled: &[Unfilled],
+    saved: &Progress,
     replay: &mut Replay,
     dataflow: &mut Dataflow,
     mut spare: Dataflow,
 ) -> Result<(), Error> {
-    let (pipeline, saved, wall) = (replay.pipeline, replay.saved, &replay.retries.wall);
+    let (pipeline, wall) = (&replay.setup.pipeline, &replay.setup.retries.wall);
     let roles = roles(pipeline, unfilled, unfilled, dataflow);
     let stages = spare.graph.stages.iter().enumerate().map(|(index, stage)| match stage.kind {
         StageKind::Node(id) => roles[id],
@@ -82,14 +83,15 @@ pub(super) fn refill(
     let grace_ns = pipeline.sinks.iter().map(|sink| sink.grace_ns).max().unwrap_or(0);
     let since_ns = look_back_ns(pipeline, &roles).map_or(0, |back_ns| saved.settled_ns - grace_ns - back_ns);
     for source in sources_among(pipeline, &roles) {
-        replay.read(source, since_ns, &mut spare, |exchanged, spare| {
+        replay.read(source, since_ns, saved, &mut spare, |exchanged, spare| {
             spare.deliver(exchanged)?;
             spare.step(0, 0, wall.now_ns()).map(drop)
         })?;
     }
     spare.take_in_all()?;
-    while !spare.step(saved.closed_ns().min(saved.clock_ns), saved.settled_ns, wall.now_ns())?.has_arrived {
-        replay.check_stop()?;
+    let clock_ns = saved.closed_ns().min(saved.clock_ns);
+    while spare.step(clock_ns, saved.settled_ns, wall.now_ns())?.until_ns != clock_ns {
+        replay.pass()?;
     }
     spare.graph.check_lookups()?;
     unfilled.iter().try_for_each(|of| dataflow.adopt(of.stage, &mut spare))
@@ -99,18 +101,7 @@ pub(super) fn refill(
 fn look_back_ns(pipeline: &Pipeline, roles: &[Role]) -> Option<i64> {
     let mut running = pipeline.nodes.iter().zip(roles).filter(|(_, role)| **role == Role::Runs);
     running.try_fold(0_i64, |all_ns, (node, _)| {
-        let own_ns = match &node.op {
-            Op::Window(window) if window.session_gap_ns.is_none() => window.hop.width_ns,
-            Op::Window(_) => return None,
-            Op::Assign(assign) => assign.shape.widest_ns()?,
-            Op::Keyed(keyed) => match keyed.lifetime {
-                Lifetime::Unbounded => return None,
-                _ if keyed.has_sessions() => return None,
-                Lifetime::Instant => keyed.lag_ns()?.max(0),
-                Lifetime::Span(span_ns) => keyed.lag_ns()?.max(0) + span_ns,
-            },
-            _ => 0,
-        };
+        let own_ns = node.look_back_ns()?;
         // A sink of updating rows has them all, however old.
         all_ns.checked_add(own_ns).filter(|_| node.properties.timing.retractions() != Retractions::Always)
     })

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde::de::DeserializeOwned;
 use weir_plan::{NodeId, Op, Pipeline, plain_message};
-use weir_state::Checkpoints;
+use weir_state::{Checkpoint, Files, SavedState};
 
 use super::rebuild::Unfit;
 use super::refill::{Unfilled, sources_for};
@@ -14,35 +13,72 @@ use crate::operators::{Builder, Layout, Panes, STATES};
 use crate::runtime::{Dataflow, Marks, Stage, StageKind};
 use crate::source::Bookmark;
 use crate::time::END;
-use crate::wiring::Recovery;
+use crate::wiring::{Config, Recovery};
 
 /// A checkpoint of any format.
 pub(super) struct Saved<'a> {
-    checkpoints: &'a Checkpoints,
+    checkpoint: &'a Checkpoint,
     pipeline: &'a Pipeline,
     pub progress: Progress,
+    /// One for each stage of the progress, and then those that it carries.
+    states: &'a [SavedState],
     /// If it is of format 1 or 2.
     former: Option<FormerProgress>,
+    /// Whether an earlier run has begun to rebuild what does not fit.
+    pub is_amid_edit: bool,
+    reads_state: bool,
 }
 
 pub(super) struct Restored {
     pub unfit: Vec<Unfit>,
     pub unfilled: Vec<Unfilled>,
+    /// Whether filling those takes records from the sources.
+    pub needs_records: bool,
     /// What each later checkpoint says of the pipeline, however far it has come.
     pub template: Progress,
 }
 
+impl Restored {
+    /// The stages that lack state.
+    pub fn lacking(&self) -> Vec<usize> {
+        self.unfit.iter().map(|of| of.stage).chain(self.unfilled.iter().map(|of| of.stage)).collect()
+    }
+}
+
 impl<'a> Saved<'a> {
-    /// A state that has no seed for its keys yet gets `key_seed`.
-    pub fn read(checkpoints: &'a Checkpoints, pipeline: &'a Pipeline, key_seed: u64) -> Result<Self, Error> {
+    pub fn read(checkpoint: &'a Checkpoint, pipeline: &'a Pipeline, config: &Config) -> Result<Self, Error> {
         let former: Option<FormerProgress> =
-            if checkpoints.format() < 3 { parsed(checkpoints)? } else { None };
+            if checkpoint.format() < 3 { checkpoint.progress()? } else { None };
+        let key_seed = config.key_seed;
         let mut progress = match &former {
             Some(former) => former.upgraded(pipeline, key_seed),
-            None => parsed(checkpoints)?.unwrap_or(Progress { key_seed, ..Progress::default() }),
+            None => checkpoint.progress()?.unwrap_or(Progress { key_seed, ..Progress::default() }),
         };
-        progress.follow_renamed_sources(pipeline);
-        Ok(Self { checkpoints, pipeline, progress, former })
+        progress.adapt(pipeline, config.publishes_incomplete);
+        let (states, is_amid_edit) = (checkpoint.states(), progress.before_edit.is_some());
+        Ok(Self { checkpoint, pipeline, progress, states, former, is_amid_edit, reads_state: true })
+    }
+
+    /// The checkpoint that edited rules are rebuilt from. It is this one unless that has begun.
+    pub fn before_edit(mut self) -> Self {
+        if let Some(before) = self.progress.before_edit.take() {
+            self.states = self.states.get(self.progress.stages.len()..).unwrap_or_default();
+            self.progress = *before;
+        }
+        Self { is_amid_edit: true, ..self }
+    }
+
+    /// To see only whether it fits.
+    pub fn without_state(self) -> Self {
+        Self { reads_state: false, ..self }
+    }
+
+    pub fn states(&self) -> &[SavedState] {
+        self.states
+    }
+
+    pub fn files(&self) -> &Files {
+        self.checkpoint.files()
     }
 
     /// Fails if some window would start empty, unless it is to be rebuilt.
@@ -55,7 +91,12 @@ impl<'a> Saved<'a> {
         dataflow.settled_ns = self.progress.settled_ns;
         dataflow.steps = self.progress.steps;
         dataflow.last_result_ns = self.progress.last_result_ns;
-        let mut restored = Restored { unfit: Vec::new(), unfilled: Vec::new(), template: self.template() };
+        let mut restored = Restored {
+            unfit: Vec::new(),
+            unfilled: Vec::new(),
+            needs_records: false,
+            template: self.template(),
+        };
         let mut taken = BTreeSet::new();
         for index in 0..dataflow.graph.stages.len() {
             let stage = &dataflow.graph.stages[index];
@@ -68,6 +109,8 @@ impl<'a> Saved<'a> {
                 (_, updated_by) => updated_by.unzip(),
             };
             let mut layout = None;
+            let missing_until_ns =
+                self.namesakes(stage).filter_map(|(_, saved)| saved.missing_until_ns).max();
             if let StageKind::Node(id) = stage.kind
                 && let Op::Window(window) = &self.pipeline.nodes[id].op
             {
@@ -87,6 +130,7 @@ impl<'a> Saved<'a> {
                 marks: Marks::default(),
                 layout,
                 rows,
+                missing_until_ns,
             });
         }
         if !self.has_read_rows() || self.progress.watermark_ns == END {
@@ -106,7 +150,8 @@ impl<'a> Saved<'a> {
         let stages = restored.unfit.iter().map(|of| of.stage).chain(unfilled);
         let views =
             BTreeSet::from_iter(stages.map(|stage| format!("`{}`", dataflow.graph.stages[stage].view)));
-        if !views.is_empty() && recovery != Recovery::Rebuild {
+        restored.needs_records = !views.is_empty();
+        if restored.needs_records && recovery != Recovery::Rebuild {
             return Err(Error::StateDoesNotFit { views: Vec::from_iter(views).join(", ") });
         }
         Ok(restored)
@@ -140,7 +185,7 @@ impl<'a> Saved<'a> {
 
     /// The saved stages with the identity of `stage`, by index.
     fn namesakes<'s>(&'s self, stage: &'s Stage) -> impl Iterator<Item = (usize, &'s StageProgress)> {
-        let saved = self.progress.stages.iter().take(self.checkpoints.states().len()).enumerate();
+        let saved = self.progress.stages.iter().take(self.states.len()).enumerate();
         saved.filter(|(_, progress)| Some(&progress.identity) == stage.identity.as_ref())
     }
 
@@ -167,7 +212,10 @@ impl<'a> Saved<'a> {
         };
         taken.insert(saved);
         dataflow.marks[index] = self.progress.stages[saved].marks;
-        dataflow.open(index, &self.checkpoints.states()[saved]).map(|()| Some(&self.progress.stages[saved]))
+        if self.reads_state {
+            dataflow.open(index, &self.states[saved])?;
+        }
+        Ok(Some(&self.progress.stages[saved]))
     }
 
     /// Returns what the window lacks.
@@ -218,9 +266,11 @@ impl<'a> Saved<'a> {
         let Some((saved, saved_layout)) = best.map(|(saved, of)| (saved, of.clone())) else {
             return Ok(None);
         };
-        let state = &self.checkpoints.states()[saved];
+        let state = &self.states[saved];
         dataflow.marks[index] = self.progress.stages[saved].marks;
-        if saved_layout == layout {
+        if !self.reads_state {
+            return Ok(Some(has(&saved_layout)));
+        } else if saved_layout == layout {
             dataflow.open(index, state)?;
         } else {
             let closed = panes.window_at(dataflow.marks[index].closed_ns);
@@ -243,13 +293,16 @@ impl<'a> Saved<'a> {
     ) -> Result<bool, Error> {
         let [in_format_1, in_format_2] = &panes.window.former_names;
         // Where the meaning of the SQL may have changed, a rebuild computes the state anew.
-        let is_as_released = self.checkpoints.format() == 1 && recovery == Recovery::Resume;
+        let is_as_released = self.checkpoint.format() == 1 && recovery == Recovery::Resume;
         let name = in_format_1.as_ref().filter(|_| is_as_released).or(in_format_2.as_ref());
         let Some(saved) = former.windows.iter().position(|window| Some(&window.fingerprint) == name) else {
             return Ok(false);
         };
+        if !self.reads_state {
+            return Ok(true);
+        }
         // All is tried first, so that a window which does not fit has taken in nothing.
-        for chunk in self.checkpoints.chunks(saved) {
+        for chunk in self.checkpoint.chunks(saved) {
             if let Err(error) = panes.upgraded(&chunk?) {
                 let view = &dataflow.graph.stages[index].view;
                 tracing::warn!(view, "cannot upgrade the saved state: {}", plain_message(&error));
@@ -259,18 +312,11 @@ impl<'a> Saved<'a> {
         let closed_ns = former.windows[saved].closed_ns;
         dataflow.marks[index] = Marks { closed_ns, final_ns: closed_ns };
         let first_open = panes.window_at(closed_ns) + 1;
-        for chunk in self.checkpoints.chunks(saved) {
+        for chunk in self.checkpoint.chunks(saved) {
             let states = panes.upgraded(&chunk?)?;
             let live = states.filter(|row| states.times[row] + panes.width() >= first_open)?;
             dataflow.deliver_to(index, STATES, panes.restate(live, first_open)?)?;
         }
         Ok(true)
     }
-}
-
-/// None if no checkpoint has been taken.
-fn parsed<T: DeserializeOwned>(checkpoints: &Checkpoints) -> Result<Option<T>, Error> {
-    let parsed = serde_json::from_value(checkpoints.progress().clone());
-    Ok(parsed
-        .map_err(|error| checkpoints.files().damaged(format!("its manifest cannot be read: {error}")))?)
 }

@@ -1,23 +1,24 @@
-//! Sets a job up, from its last checkpoint if it has one.
+//! Sets a job up, from its last checkpoint or from the ledger, and decides how it has ended.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_plan::Pipeline;
-use weir_state::{Checkpoints, Files, KeyHasher};
+use weir_state::{Checkpoints, Error as StateError, Files};
 
-use super::rebuild::rebuild;
-use super::refill::refill;
+use super::candidate::{Candidate, Plan};
+use super::edit::Edit;
+use super::history::look_backs;
+use super::recover::recover;
 use super::replay::Replay;
-use super::restore::Saved;
 use super::running::{Running, Saving};
-use crate::commit::{Checkpointer, Commits, Outputs, Progress};
-use crate::error::Error;
+use super::setup::{Opened, Setup};
+use crate::commit::{Commits, Outbox, Outputs, Progress, Route, Services};
+use crate::error::{Error, Fault};
 use crate::ingest::{Readers, Tables};
-use crate::operators::Builder;
 use crate::retry::RetryPolicy;
-use crate::runtime::{Dataflow, Graph};
 use crate::stats::Phase;
-use crate::wiring::{Arrival, Config, Ending, Recovery, Wiring};
+use crate::wiring::{Arrival, Config, Ending, Storage, Wiring};
 
 /// Deeply nested SQL is evaluated recursively.
 const STACK_BYTES: usize = 64 << 20;
@@ -29,27 +30,21 @@ pub struct Job {
 }
 
 impl Job {
-    /// Runs until the input ends, the monitor asks for a stop, or something fails for good.
+    /// Runs until the input ends, the monitor asks for a stop, or something fails for good. With a state
+    /// that another process leads, it first waits for that to end.
     pub fn run(self) -> Result<Ending, Error> {
         let monitor = Arc::clone(&self.wiring.monitor);
         let name = self.config.name.clone();
         let pool = rayon::ThreadPoolBuilder::new().num_threads(self.config.threads).stack_size(STACK_BYTES);
         let pool = pool
-            .thread_name(move |_| name.clone())
+            .thread_name({
+                let name = name.clone();
+                move |_| name.clone()
+            })
             .build()
             .map_err(|error| Error::Threads(error.to_string()));
-        let ending = pool.and_then(|pool| pool.install(|| self.run_in_pool()));
-        monitor.stats().phase =
-            ending.as_ref().map_or_else(|error| Phase::Failed(error.to_string()), |_| Phase::Ended);
-        ending
-    }
-
-    fn run_in_pool(self) -> Result<Ending, Error> {
-        let monitor = Arc::clone(&self.wiring.monitor);
-        let name = self.config.name.clone();
-        // It outlives the match, since dropping it waits for its last commit.
-        let mut running = None;
-        match self.start().and_then(|started| running.insert(started).run()) {
+        let ending = match pool.and_then(|pool| pool.install(|| self.run_in_pool())) {
+            Err(Error::Interrupted(_)) if monitor.stats().phase == Phase::Standby => Ok(Ending::Stopped),
             Err(Error::Interrupted(waiting_for)) => {
                 tracing::warn!(
                     pipeline = name,
@@ -58,64 +53,146 @@ impl Job {
                 );
                 Ok(Ending::Stopped)
             }
-            Err(error) => {
-                // A commit that is waiting for a service must not keep a failed job alive.
-                monitor.stop();
-                Err(error)
-            }
             ending => ending,
+        };
+        let mut stats = monitor.stats();
+        match &ending {
+            Ok(_) => stats.phase = Phase::Ended,
+            Err(Error::StoodDown(_)) => stats.stand_down(),
+            Err(error) => stats.phase = Phase::Failed(error.to_string()),
         }
+        ending
     }
 
-    fn start(self) -> Result<Running, Error> {
+    fn run_in_pool(self) -> Result<Ending, Error> {
         let Self { pipeline, config, wiring } = self;
         let retries =
             RetryPolicy { pipeline: config.name.clone(), wall: wiring.wall, monitor: wiring.monitor };
         let mut readers = Readers::new(&pipeline, wiring.inputs, config.arrival, retries.clone())?;
-        let outputs = Outputs::new(&pipeline, wiring.outputs, wiring.dead_letters, retries.clone());
+        let (outputs, routes) = Outputs::new(&pipeline, wiring.outputs, wiring.dead_letters, retries.clone());
         let tables = Tables::new(&pipeline, wiring.lookups, &mut readers, &retries)?;
-        let new_dataflow = |files: Files, seed: u64| {
-            let has_grace = config.arrival != Arrival::Complete;
-            let graph = Graph::new(&pipeline, &tables, KeyHasher { seed }, config.threads, has_grace);
-            graph.map(|graph| Dataflow::new(graph, files, config.memory_limit_bytes))
+        let setup = Setup { pipeline, tables, config, retries };
+        let Some(storage) = wiring.storage else {
+            let dataflow = setup.dataflow(&Files::scratch(), setup.config.key_seed)?;
+            return Running::new(&setup, readers, dataflow, outputs, Progress::default(), None).run();
         };
-        let Some(disk) = wiring.disk else {
-            let dataflow = new_dataflow(Files::scratch(), config.key_seed)?;
-            return Ok(Running::new(config, retries, readers, dataflow, outputs, Progress::default(), None));
-        };
-
-        let checkpoints = Checkpoints::open(disk, config.recovery == Recovery::StartOver)?;
-        let undelivered = checkpoints.undelivered()?;
-        if let Some(orphan) =
-            undelivered.iter().find(|batch| !outputs.is_delivered_by_committer(&batch.table))
-        {
-            return Err(Error::OrphanedRows { table: orphan.table.clone() });
-        }
-        let saved = Saved::read(&checkpoints, &pipeline, config.key_seed)?;
-        let mut dataflow = new_dataflow(checkpoints.files().clone(), saved.progress.key_seed)?;
-        let builder =
-            Builder::new(&pipeline, &tables, KeyHasher { seed: saved.progress.key_seed }, config.threads);
-        let restored = saved.restore(&mut dataflow, &builder, config.recovery)?;
-        let progress = saved.progress;
-        let mut checkpointer =
-            Checkpointer { checkpoints, committers: wiring.committers, retries: retries.clone() };
-        checkpointer.deliver(&undelivered, &progress.bookmarks)?;
-        let mut replay = Replay {
-            pipeline: &pipeline,
-            saved: &progress,
-            readers: &mut readers,
-            retries: &retries,
-            config: &config,
-        };
-        rebuild(&restored.unfit, &mut replay, &mut dataflow)?;
-        if !restored.unfilled.is_empty() {
-            let spare = new_dataflow(checkpointer.checkpoints.files().clone(), progress.key_seed)?;
-            refill(&restored.unfilled, &mut replay, &mut dataflow, spare)?;
-        }
-        // A late row must find all that its windows had.
-        dataflow.take_in_all()?;
-        let commits = Commits::start(checkpointer, config.checkpoint_in_background)?;
-        let saving = Saving { commits, template: restored.template };
-        Ok(Running::new(config, retries, readers, dataflow, outputs, progress, Some(saving)))
+        let mut commits = None;
+        let ending = lead(&setup, storage, Parts { readers, outputs, routes }, &mut commits);
+        ending.map_err(|error| after_failure(error, commits.as_mut(), &setup.config))
     }
+}
+
+struct Parts {
+    readers: Readers,
+    outputs: Outputs,
+    routes: BTreeMap<String, Route>,
+}
+
+/// Leaves its `commits` with the caller, who needs them after a failure.
+fn lead(
+    setup: &Setup,
+    storage: Storage,
+    parts: Parts,
+    commits: &mut Option<Commits>,
+) -> Result<Ending, Error> {
+    let Storage { disk, ledger, offset_logs, mut other_inputs, outage } = storage;
+    let Parts { mut readers, mut outputs, routes } = parts;
+    let Setup { pipeline, config, retries, .. } = setup;
+    let mut candidate = Candidate::new(setup, disk, ledger);
+    let (checkpoints, plan, mut opened) = take_over(setup, &mut candidate, outage, &routes)?;
+    let checkpoint = checkpoints.latest().clone();
+    retries.monitor.stats().phase = Phase::Starting;
+    tracing::info!(pipeline = config.name, "leading");
+    let commits = commits.insert(Commits::start(checkpoints, candidate.has_seen_head, config, retries)?);
+
+    let edit = Edit::split(setup, &checkpoint, &mut opened)?;
+    let mut meanwhile = || {
+        retries.monitor.stats().phase = Phase::Rebuilding;
+        commits.tend()
+    };
+    let mut replay = Replay::new(setup, &mut readers, &mut meanwhile);
+    let outbox = if let Plan::Rebuild { head, entry, problem } = &plan {
+        tracing::warn!(pipeline = config.name, "{problem}, so it is rebuilt from Kafka");
+        recover(head, entry, &mut replay, &mut opened, &mut outputs)?
+    } else {
+        if edit.is_none() {
+            setup.fill(&mut opened, &mut replay)?;
+        }
+        Outbox::of(&checkpoint, &opened.progress.trail, retries.wall.now_ns())?
+    };
+    let Opened { mut dataflow, progress, restored } = opened;
+    setup.withhold(&mut dataflow.graph, &restored.template, progress.closed_ns().max(dataflow.settled_ns));
+    commits.deliver(
+        outbox,
+        Services { routes, ledger: candidate.ledger, offset_logs, look_backs: look_backs(pipeline) },
+    )?;
+
+    let (edit, carried) = edit.unzip();
+    let saving = Saving { commits, template: restored.template, carried: carried.unwrap_or_default() };
+    let mut running = Running::new(setup, readers, dataflow, outputs, progress, Some(saving));
+    if let Some(edit) = edit {
+        running.begin()?;
+        let readers = Readers::new(pipeline, other_inputs()?, config.arrival, retries.clone())?;
+        match edit.finish(setup, readers, &mut running) {
+            Ok(()) | Err(Error::Interrupted(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    retries.monitor.stats().rebuild = None;
+    running.run()
+}
+
+/// A checkpoint is opened before anything is written, so that one which is refused stays as it was.
+fn take_over(
+    setup: &Setup,
+    candidate: &mut Candidate,
+    outage: Option<Fault>,
+    routes: &BTreeMap<String, Route>,
+) -> Result<(Checkpoints, Plan, Opened), Error> {
+    loop {
+        let mut vacancy = candidate.await_vacancy()?;
+        let mut plan = candidate.plan(&mut vacancy, None)?;
+        if let Some(fault) = &outage
+            && (setup.config.arrival != Arrival::Live || matches!(plan, Plan::Begin(_)))
+        {
+            return Err(Fault::Permanent(fault.to_string()).into());
+        }
+        let mut opened = None;
+        if let Plan::Resume(checkpoint) = &plan {
+            let open = || {
+                checkpoint.require_files(vacancy.names())?;
+                Outbox::of(checkpoint, &Default::default(), 0)?.serve(routes.keys())?;
+                setup.open(setup.read(checkpoint)?)
+            };
+            match open() {
+                Err(damage) if damage.is_damage() => plan = candidate.plan(&mut vacancy, Some(damage))?,
+                other => opened = Some(other?),
+            }
+        }
+        let start = match &plan {
+            Plan::Begin(stamp) => Err(stamp.clone()),
+            Plan::Resume(checkpoint) => Ok((**checkpoint).clone()),
+            Plan::Rebuild { head, .. } => Err(head.stamp.clone()),
+            Plan::Wait => continue,
+        };
+        if let Some(checkpoints) = candidate.take(vacancy, start)? {
+            let opened = opened.map_or_else(|| setup.open(setup.read(checkpoints.latest())?), Ok)?;
+            return Ok((checkpoints, plan, opened));
+        }
+    }
+}
+
+/// Says whether the job is to be started again.
+fn after_failure(error: Error, commits: Option<&mut Commits>, config: &Config) -> Error {
+    let is_live = config.arrival == Arrival::Live;
+    let goes_on = match (&error, commits) {
+        (Error::Interrupted(_), _) => false,
+        (Error::Overtaken | Error::Service(Fault::Transient(_)), _) => is_live,
+        (Error::State(StateError::Superseded { .. } | StateError::Unreachable { .. }), _) => is_live,
+        // Its successor may have removed a file that it needed.
+        (_, Some(commits)) if commits.is_superseded() => is_live,
+        (_, Some(commits)) if error.is_damage() => commits.discard(),
+        _ => false,
+    };
+    if goes_on { Error::StoodDown(error.into()) } else { error }
 }

@@ -63,6 +63,8 @@ pub(crate) struct Step {
     /// The most rows of state that a stage should take on in it, on one thread.
     pub most_rows: usize,
     pub wall_ns: i64,
+    /// If a rebuild could not find all its rows: the latest time that the missing ones can have had.
+    pub missing_until_ns: Option<i64>,
 }
 
 impl Step {

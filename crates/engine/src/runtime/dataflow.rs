@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use weir_state::{Files, KeyGroups, SavedState, Share, Snapshot, State};
 
 use super::flow::{Cargo, Exchanged, Flow, Produced};
-use super::graph::{Graph, StageKind, Takes};
+use super::graph::{Graph, Stage, StageKind, Takes};
 use super::lateness::{Lateness, Marks};
 use super::shard::{Shard, Work};
 use crate::error::Error;
@@ -36,6 +36,10 @@ pub(crate) struct Dataflow {
     pub steps: u64,
     /// When the latest result was due that any stage has handed to another.
     pub last_result_ns: i64,
+    /// By stage: whether it makes nothing final, since results from the side lane are still to come.
+    is_awaiting: Vec<bool>,
+    /// In the side lane: what is for the stages of sinks, and leaves with the next step.
+    diverted: Option<Vec<Exchanged>>,
 }
 
 /// What a batch of records comes to before any exchange.
@@ -88,6 +92,8 @@ impl Dataflow {
         let shards = own_groups.map(|groups| Shard::new(&graph, Share { groups, ..share.clone() })).collect();
         Self {
             marks: vec![Marks::default(); graph.stages.len()],
+            is_awaiting: vec![false; graph.stages.len()],
+            diverted: None,
             graph,
             shards,
             share,
@@ -95,6 +101,10 @@ impl Dataflow {
             steps: 0,
             last_result_ns: 0,
         }
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.share.files
     }
 
     pub fn router(&self) -> Router<'_> {
@@ -124,8 +134,12 @@ impl Dataflow {
         self.deliver(exchanged).map(drop)
     }
 
-    fn post(&mut self, exchanged: Vec<Exchanged>) -> usize {
+    fn post(&mut self, mut exchanged: Vec<Exchanged>) -> usize {
         let mut revising = 0;
+        if let Some(diverted) = &mut self.diverted {
+            diverted
+                .extend(exchanged.extract_if(.., |of| self.graph.stages[of.stage].kind == StageKind::Sink));
+        }
         for Exchanged { stage, shard, delta } in exchanged {
             revising += self.shards[shard].inboxes[stage].push(delta, self.marks[stage].closed_ns);
         }
@@ -147,21 +161,27 @@ impl Dataflow {
                 next_final_ns: final_ns,
                 number: self.steps,
                 most_rows: self.step_rows(),
-                wall_ns: 0,
+                ..Step::default()
             };
             self.run(stage, step, Work { takes_in: true, advances: false, is_due: false })?;
         }
         Ok(())
     }
 
-    /// Whether changes wait that only a step takes in: any, or as many as make it worth one.
-    pub fn has_changes(&self, only_if_full: bool) -> bool {
+    /// Whether changes wait that only a step takes in.
+    pub fn has_changes(&self) -> bool {
+        self.has_changes_that(|shard, stage| !shard.inboxes[stage].is_empty())
+    }
+
+    /// Whether so many do that a step is worth it.
+    pub fn is_full_of_changes(&self) -> bool {
+        self.has_changes_that(Shard::is_full)
+    }
+
+    fn has_changes_that(&self, wait: impl Fn(&Shard, usize) -> bool) -> bool {
         let mut stages =
             (0..self.graph.stages.len()).filter(|&stage| self.graph.stages[stage].takes == Takes::Changes);
-        let waits = |shard: &Shard, stage: usize| {
-            if only_if_full { shard.is_full(stage) } else { !shard.inboxes[stage].is_empty() }
-        };
-        stages.any(|stage| self.shards.iter().any(|shard| waits(shard, stage)))
+        stages.any(|stage| self.shards.iter().any(|shard| wait(shard, stage)))
     }
 
     /// Whether all that is due by the clock is to revise results for rows that wait. Such work can be
@@ -170,7 +190,7 @@ impl Dataflow {
         let inboxes = || self.shards.iter().flat_map(|shard| &shard.inboxes);
         let is_due = |time_ns: Option<i64>| time_ns.is_some_and(|time_ns| time_ns <= clock_ns);
         inboxes().any(|inbox| is_due(inbox.first_revision_ns))
-            && !self.has_changes(false)
+            && !self.has_changes()
             && !inboxes().any(|inbox| is_due(inbox.first_open_ns))
             && self.reaches(clock_ns).iter().all(Option::is_none)
     }
@@ -214,21 +234,44 @@ impl Dataflow {
 
     /// Moves every stage towards the clock, as far as gives an output of bounded size.
     pub fn step(&mut self, clock_ns: i64, watermark_ns: i64, wall_ns: i64) -> Result<Stepped, Error> {
+        self.step_with(Vec::new(), clock_ns, watermark_ns, wall_ns)
+    }
+
+    /// A step in which the stages of sinks also get what one step of the side lane has `given`.
+    pub fn step_with(
+        &mut self,
+        given: Vec<Exchanged>,
+        clock_ns: i64,
+        watermark_ns: i64,
+        wall_ns: i64,
+    ) -> Result<Stepped, Error> {
         let reaches = self.reaches(clock_ns);
         let until_ns = reaches.iter().flatten().copied().min().unwrap_or(clock_ns);
         self.settled_ns = self.settled_ns.max(watermark_ns.min(until_ns));
-        let has_worked = reaches.iter().any(Option::is_some) || self.has_changes(false);
+        let has_worked = reaches.iter().any(Option::is_some) || self.has_changes() || !given.is_empty();
         self.steps += u64::from(has_worked);
         let (number, most_rows) = (self.steps, self.step_rows());
         let mut all = Produced::default();
         // A stage that gets results takes them all in the step that gave them.
         let mut has_results =
             Vec::from_iter(self.graph.stages.iter().map(|stage| stage.takes == Takes::Changes));
+        given.iter().for_each(|exchanged| has_results[exchanged.stage] = true);
+        self.post(given);
         for (stage, reach) in reaches.iter().enumerate() {
             let Marks { closed_ns, final_ns } = self.marks[stage];
-            let next_final_ns = final_ns.max(self.settled_ns - self.graph.stages[stage].grace_ns);
-            let step =
-                Step { closed_ns, final_ns, clock_ns: until_ns, next_final_ns, number, most_rows, wall_ns };
+            let Stage { grace_ns, missing_until_ns, .. } = self.graph.stages[stage];
+            let next_final_ns =
+                if self.is_awaiting[stage] { final_ns } else { final_ns.max(self.settled_ns - grace_ns) };
+            let step = Step {
+                closed_ns,
+                final_ns,
+                clock_ns: until_ns,
+                next_final_ns,
+                number,
+                most_rows,
+                wall_ns,
+                missing_until_ns,
+            };
             let work = Work { takes_in: has_results[stage], advances: true, is_due: reach.is_some() };
             let mut produced = self.run(stage, step, work)?;
             self.marks[stage] = Marks { closed_ns: closed_ns.max(until_ns), final_ns: next_final_ns };
@@ -241,7 +284,8 @@ impl Dataflow {
             self.post(std::mem::take(&mut produced.exchanged));
             all.append(produced);
         }
-        Ok(Stepped { produced: all, has_worked, has_arrived: until_ns == clock_ns })
+        all.exchanged = self.diverted.as_mut().map(std::mem::take).unwrap_or_default();
+        Ok(Stepped { produced: all, has_worked, until_ns })
     }
 
     fn run(&mut self, stage: usize, step: Step, work: Work) -> Result<Produced, Error> {
@@ -324,6 +368,32 @@ impl Dataflow {
         changes.into_iter().try_for_each(|rows| self.deliver_to(stage, 0, rows))
     }
 
+    /// Makes it the main lane.
+    pub fn await_late_results(&mut self, is_awaiting: &[bool]) {
+        self.is_awaiting = is_awaiting.to_vec();
+    }
+
+    /// Makes it the side lane, with the state of only the stages that are `needed`.
+    pub fn run_aside(&mut self, needed: &[bool]) {
+        self.diverted = Some(Vec::new());
+        let states = self.shards.iter_mut().flat_map(|shard| shard.states.iter_mut().zip(needed));
+        states
+            .filter(|(_, is_needed)| !**is_needed)
+            .for_each(|(state, _)| *state = State::new(state.share().clone()));
+    }
+
+    /// Takes over the stages that the `side` lane has run, and goes on as the whole `graph`.
+    pub fn join(&mut self, side: &mut Self, is_aside: &[bool], graph: Graph) -> Result<(), Error> {
+        side.take_in_all()?;
+        (0..is_aside.len()).filter(|&stage| is_aside[stage]).try_for_each(|stage| self.adopt(stage, side))?;
+        self.graph = graph;
+        self.is_awaiting.fill(false);
+        // Its state is ordered by the numbers of its steps.
+        self.steps = self.steps.max(side.steps) + 1;
+        self.last_result_ns = self.last_result_ns.max(side.last_result_ns);
+        Ok(())
+    }
+
     /// Saved state of all threads, to be read once.
     pub fn open_apart(&self, saved: &SavedState) -> Result<State, Error> {
         Ok(State::open(saved, self.share.clone(), 0)?)
@@ -347,8 +417,8 @@ pub(crate) struct Stepped {
     pub produced: Produced,
     /// Whether anything was due.
     pub has_worked: bool,
-    /// Whether all that is due has now been given.
-    pub has_arrived: bool,
+    /// All that is due up to here has now been given. It is the clock unless there was too much.
+    pub until_ns: i64,
 }
 
 impl Drop for Dataflow {

@@ -107,6 +107,11 @@ impl Flow<'_> {
     }
 
     fn prepare(&mut self, edge: Edge, rows: &Rows) -> Result<Option<Rows>, Error> {
+        if let Some(until_ns) = edge.withheld_until_ns {
+            let complete = rows.filter_by(|row| rows.tags.times[row] > until_ns)?;
+            let edge = Edge { withheld_until_ns: None, ..edge };
+            return if complete.is_empty() { Ok(None) } else { self.prepare(edge, &complete) };
+        }
         let vertex = &self.graph.vertices[edge.to];
         let operator = vertex.operator.as_ref();
         if let (Cargo::Results(_), Some(label)) = (self.cargo, vertex.labels.get(edge.input)) {

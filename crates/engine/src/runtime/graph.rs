@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use datafusion::common::Result;
-use weir_plan::{NodeId, Op, Partitioning, Pipeline, Retractions, Timing};
+use weir_plan::{NodeId, Op, Partitioning, Pipeline, Retractions, Sink, Timing};
 use weir_state::KeyHasher;
 
 use crate::error::Error;
@@ -40,6 +40,8 @@ pub(super) struct Vertex {
 pub(super) struct Edge {
     pub to: VertexId,
     pub input: usize,
+    /// Rows due up to here are incomplete, and go no further.
+    pub withheld_until_ns: Option<i64>,
 }
 
 pub(crate) struct Stage {
@@ -55,6 +57,24 @@ pub(crate) struct Stage {
     pub takes: Takes,
     /// For a sink of updating rows: the nodes that give them, and the identity of those rows.
     pub updated_by: Option<(Vec<NodeId>, String)>,
+    /// If a rebuild could not find all its rows: the latest time that the missing ones can have had.
+    pub(super) missing_until_ns: Option<i64>,
+}
+
+impl Stage {
+    fn of_sink(sink: &Sink, takes: Takes, vertex: VertexId, identity: Option<String>) -> Self {
+        Self {
+            vertex,
+            kind: StageKind::Sink,
+            identity,
+            view: sink.table.name.clone(),
+            grace_ns: sink.grace_ns,
+            is_sharded: false,
+            takes,
+            updated_by: None,
+            missing_until_ns: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,6 +160,7 @@ impl Graph {
                         _ => Takes::Windows,
                     },
                     updated_by: None,
+                    missing_until_ns: None,
                 });
             }
         }
@@ -158,16 +179,7 @@ impl Graph {
             if windowed.is_empty() {
                 continue;
             }
-            let stage = |vertex, identity| Stage {
-                vertex,
-                kind: StageKind::Sink,
-                identity,
-                view: sink.table.name.clone(),
-                grace_ns: sink.grace_ns,
-                is_sharded: false,
-                takes: Takes::Windows,
-                updated_by: None,
-            };
+            let stage = |vertex, identity| Stage::of_sink(sink, Takes::Windows, vertex, identity);
             let known = ordered.iter().find(|(inputs, _)| *inputs == windowed).map(|(_, order)| *order);
             let order = known.unwrap_or_else(|| {
                 let union = self.add(builder.union(&windowed, windowed[0]), &windowed);
@@ -188,16 +200,7 @@ impl Graph {
         let timing = |input: &NodeId| pipeline.nodes[*input].properties.timing;
         let inputs = Vec::from_iter(sink.inputs.iter().copied().filter(|input| timing(input).has_changes()));
         let Some(timing) = inputs.iter().map(timing).reduce(Timing::or) else { return Ok(()) };
-        let stage = |vertex, identity| Stage {
-            vertex,
-            kind: StageKind::Sink,
-            identity,
-            view: sink.table.name.clone(),
-            grace_ns: sink.grace_ns,
-            is_sharded: false,
-            takes: Takes::Changes,
-            updated_by: None,
-        };
+        let stage = |vertex, identity| Stage::of_sink(sink, Takes::Changes, vertex, identity);
         let union = self.add(builder.union(&inputs, inputs[0]), &inputs);
         let mut last = self.add(builder.sink_of_changes(sink, &inputs, timing)?, &[union]);
         let (identity, updated_by) = match timing.retractions() {
@@ -231,7 +234,7 @@ impl Graph {
     fn add(&mut self, operator: Box<dyn Operator>, inputs: &[VertexId]) -> VertexId {
         let id = self.vertices.len();
         for (input, &from) in inputs.iter().enumerate() {
-            self.vertices[from].consumers.push(Edge { to: id, input });
+            self.vertices[from].consumers.push(Edge { to: id, input, withheld_until_ns: None });
         }
         self.vertices.push(Vertex {
             operator,

@@ -3,10 +3,14 @@
 mod dataflow;
 mod flow;
 mod graph;
+mod lanes;
 mod lateness;
 mod shard;
+mod withholding;
 
 pub(crate) use dataflow::{Dataflow, Routed, Router};
 pub(crate) use flow::{Exchanged, Produced};
 pub(crate) use graph::{Graph, Stage, StageKind};
+pub(crate) use lanes::Lanes;
 pub(crate) use lateness::Marks;
+pub(crate) use withholding::missing_inputs;

@@ -7,7 +7,7 @@ mod input;
 mod limits;
 mod live;
 mod openapi;
-mod pipelines;
+pub(crate) mod pipelines;
 mod restrictions;
 mod risk;
 mod socket;

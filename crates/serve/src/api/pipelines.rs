@@ -44,7 +44,8 @@ pub async fn health(MayRead(app): MayRead) -> Result<Json<Report>> {
     Ok(Json(report))
 }
 
-fn ask(origin: &str) -> Result<Vec<PipelineHealth>, String> {
+/// What the `weir run` at `origin` says of its pipelines.
+pub fn ask(origin: &str) -> Result<Vec<PipelineHealth>, String> {
     let response = crate::http::agent(PATIENCE).get(format!("{origin}/health")).call();
     let body = response
         .and_then(|response| response.into_body().with_config().limit(MAX_ANSWER_BYTES).read_to_vec());

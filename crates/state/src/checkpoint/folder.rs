@@ -1,170 +1,119 @@
-//! The latest checkpoint on a disk, and how it is replaced.
+//! The leader's hold on a folder: each manifest that it writes also renews its lease.
 
 use std::io;
-use std::sync::Arc;
+use std::time::Duration;
 
-use arrow::record_batch::RecordBatch;
 use serde::Serialize;
-use serde_json::Value;
 
-use super::manifest::{FORMAT, Manifest};
+use super::lease::{Lease, Moment};
+use super::manifest::{self, FORMAT, Manifest};
+use super::rows::SavedRows;
+use super::saved::Checkpoint;
+use super::snapshot::Snapshot;
 use super::stamp::Stamp;
-use crate::codec::{from_ipc, to_ipc};
-use crate::disk::{DataFile, Disk, Extent, Files};
 use crate::error::{Error, Result};
-use crate::segment::store;
-use crate::state::{Frozen, SavedState, State};
-
-const MANIFEST: &str = "manifest";
-
-/// Rows for one sink.
-#[derive(Clone, Debug)]
-pub struct SinkBatch {
-    pub table: String,
-    pub rows: RecordBatch,
-}
-
-/// A job at one instant.
-pub struct Snapshot {
-    progress: serde_json::Result<Value>,
-    states: Vec<Vec<Frozen>>,
-    /// The rows produced since the snapshot before.
-    pub outbox: Vec<SinkBatch>,
-}
-
-impl Snapshot {
-    pub fn new(progress: &impl Serialize, outbox: Vec<SinkBatch>) -> Self {
-        Self { progress: serde_json::to_value(progress), states: Vec::new(), outbox }
-    }
-
-    /// Adds the next operator, from what each thread has of it. Nothing is copied.
-    pub fn add<'a>(&mut self, shares: impl IntoIterator<Item = &'a State>) {
-        let mut frozen = Vec::new();
-        shares.into_iter().for_each(|state| state.freeze(&mut frozen));
-        self.states.push(frozen);
-    }
-}
 
 pub struct Checkpoints {
-    files: Files,
-    latest: Manifest,
+    pub(super) latest: Checkpoint,
+    /// Of the last manifest on the disk.
+    pub(super) number: u64,
+    pub(super) id: String,
+    pub(super) lease: Lease,
 }
 
 impl Checkpoints {
-    /// Opens the latest checkpoint. In an empty folder, or to `start_over`, writes an empty one.
-    pub fn open(disk: Box<dyn Disk>, start_over: bool) -> Result<Self> {
-        let names =
-            disk.list().map_err(|cause| Error::Disk { action: "list", location: disk.location(), cause })?;
-        let files = Files::on(disk.into(), &names);
-        if !start_over && names.iter().any(|name| name == MANIFEST) {
-            let bytes = files.disk().read(MANIFEST).map_err(|cause| files.failed("read", cause))?;
-            let latest = Manifest::decode(&bytes, &files.disk().location())?;
-            files.continue_after(latest.sequence);
-            return Ok(Self { files, latest });
+    /// How long a leader may go on after it began to write a manifest.
+    pub const LEASE: Duration = Duration::from_secs(4);
+    /// Just over the usual time between checkpoints, which then need no others between them.
+    pub const RENEWAL: Duration = Duration::from_millis(1200);
+
+    /// Names this process, for as long as it leads.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    pub fn lease(&self) -> &Lease {
+        &self.lease
+    }
+
+    /// With what has been set since it was published.
+    pub fn latest(&self) -> &Checkpoint {
+        &self.latest
+    }
+
+    /// The snapshot must be stored, and must be kept until it has been published.
+    pub fn set_state(&mut self, snapshot: &Snapshot) -> Result<()> {
+        let Checkpoint { manifest, files } = &mut self.latest;
+        let progress = snapshot.progress.as_ref();
+        manifest.progress =
+            progress.map_err(|error| files.failed("write", io::Error::other(error.to_string())))?.clone();
+        manifest.state_format = FORMAT;
+        manifest.states = snapshot.saved_states();
+        manifest.chunks = None;
+        Ok(())
+    }
+
+    /// `rows` are all that `deliveries` name.
+    pub fn set_deliveries<'a>(
+        &mut self,
+        stamp: &Stamp,
+        deliveries: &impl Serialize,
+        rows: impl Iterator<Item = &'a SavedRows>,
+    ) -> Result<()> {
+        let Checkpoint { manifest, files } = &mut self.latest;
+        manifest.deliveries =
+            serde_json::to_value(deliveries).map_err(|error| files.failed("write", error.into()))?;
+        manifest.stamp = stamp.clone();
+        manifest.row_files = rows.map(SavedRows::file).cloned().collect();
+        manifest.outbox.clear();
+        Ok(())
+    }
+
+    /// Fails with [`Error::Superseded`] if another process has taken over.
+    pub fn publish(&mut self) -> Result<()> {
+        let began = Moment::now();
+        self.latest.files.clone().publish(self.latest.manifest.files(), || self.write_manifest())?;
+        self.lease.renew(began);
+        Ok(())
+    }
+
+    /// Publishes a last time, so that a standby need not wait for the lease to lapse.
+    pub fn release(&mut self) -> Result<()> {
+        self.lease.give_up();
+        self.latest.manifest.leader = None;
+        self.publish()?;
+        self.latest.files.remove_unused()
+    }
+
+    /// Releases a state that is damaged, and leaves none.
+    pub fn discard(&mut self) -> Result<()> {
+        let deliveries = std::mem::take(&mut self.latest.manifest.deliveries);
+        self.latest.manifest = Manifest { deliveries, ..Manifest::empty(self.latest.stamp().clone()) };
+        self.release()
+    }
+
+    /// Whether a later manifest than its own is known to be there.
+    pub fn is_superseded(&self) -> bool {
+        let names = self.latest.files.disk().list().unwrap_or_default();
+        manifest::numbers(&names).last().is_some_and(|&last| last > self.number)
+    }
+
+    fn write_manifest(&mut self) -> Result<()> {
+        let Checkpoint { manifest, files } = &self.latest;
+        let superseded = || Error::Superseded { location: files.disk().location() };
+        let text = manifest.encode().map_err(|error| files.failed("write", error.into()))?;
+        match files.disk().create(&manifest::name_of(self.number + 1), text.as_bytes()) {
+            Ok(()) => self.number += 1,
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => return Err(superseded()),
+            Err(cause) => return Err(files.failed("write", cause)),
         }
-        if !start_over && !files.is_empty() {
-            return Err(files.damaged("its manifest is missing".to_owned()));
+        // The name may have been free only because a successor has long since removed its own.
+        let names = files.disk().list().map_err(|cause| files.failed("list", cause))?;
+        let numbers = manifest::numbers(&names);
+        if numbers.last().is_some_and(|&last| last > self.number) {
+            return Err(superseded());
         }
-        let latest = Manifest {
-            format: FORMAT,
-            sequence: 0,
-            stamp: Stamp::first(start_over),
-            progress: Value::Null,
-            states: Vec::new(),
-            chunks: None,
-            outbox: Vec::new(),
-        };
-        let mut fresh = Self { files, latest };
-        fresh.publish().map(|()| fresh)
-    }
-
-    /// Where state goes that does not fit in memory, so that a checkpoint need not write it again.
-    pub fn files(&self) -> &Files {
-        &self.files
-    }
-
-    pub fn stamp(&self) -> &Stamp {
-        &self.latest.stamp
-    }
-
-    pub fn format(&self) -> u32 {
-        self.latest.format
-    }
-
-    pub fn progress(&self) -> &Value {
-        &self.latest.progress
-    }
-
-    pub fn states(&self) -> &[SavedState] {
-        &self.latest.states
-    }
-
-    /// Up to format 2: the state of one window, a part at a time.
-    pub fn chunks(&self, window: usize) -> impl Iterator<Item = Result<RecordBatch>> {
-        let extents = self.latest.chunks.as_ref().and_then(|chunks| chunks.get(window));
-        extents.into_iter().flatten().map(|extent| self.read(extent))
-    }
-
-    pub fn undelivered(&self) -> Result<Vec<SinkBatch>> {
-        let batches = self.latest.outbox.iter();
-        batches
-            .map(|(table, extent)| Ok(SinkBatch { table: table.clone(), rows: self.read(extent)? }))
-            .collect()
-    }
-
-    /// Writes only the segments that no file holds yet. Returns the snapshot's outbox.
-    pub fn save(&mut self, snapshot: Snapshot) -> Result<Vec<SinkBatch>> {
-        let Snapshot { progress, states, outbox } = snapshot;
-        store(&self.files, states.iter().flatten().map(|frozen| frozen.segment.as_ref()))?;
-        let _kept = self.write_outbox(&outbox)?;
-        self.latest.format = FORMAT;
-        self.latest.progress = progress.map_err(|error| self.files.failed("write", error.into()))?;
-        self.latest.states = states.iter().map(|frozen| SavedState::of(frozen)).collect();
-        self.latest.chunks = None;
-        self.publish().map(|()| outbox)
-    }
-
-    /// Puts `batches` in the place of an outbox that has been delivered, under the next stamp.
-    pub fn replace_outbox(&mut self, batches: &[SinkBatch]) -> Result<()> {
-        let _kept = self.write_outbox(batches)?;
-        self.publish()
-    }
-
-    /// Forgets the outbox, so that it is not sent again once the services have forgotten its stamp.
-    pub fn mark_delivered(&mut self) -> Result<()> {
-        if self.latest.outbox.is_empty() && !self.latest.stamp.takes_over {
-            return Ok(());
-        }
-        self.latest.outbox.clear();
-        self.latest.stamp.takes_over = false;
-        self.publish()
-    }
-
-    /// Returns what keeps the file until the manifest names it.
-    fn write_outbox(&mut self, batches: &[SinkBatch]) -> Result<Option<Arc<DataFile>>> {
-        self.latest.outbox.clear();
-        if batches.is_empty() {
-            return Ok(None);
-        }
-        self.latest.stamp = self.latest.stamp.next();
-        self.files.create("outbox", |out| {
-            for SinkBatch { table, rows } in batches {
-                self.latest.outbox.push((table.clone(), out.write_extent(&to_ipc(rows)?)?));
-            }
-            Ok(Some(Arc::clone(out.file)))
-        })
-    }
-
-    fn publish(&mut self) -> Result<()> {
-        self.latest.sequence = self.files.sequence();
-        self.files.publish(self.latest.files(), || {
-            let text = self.latest.encode().map_err(io::Error::other)?;
-            self.files.disk().write(MANIFEST, &mut |file| file.write_all(text.as_bytes()))
-        })
-    }
-
-    fn read(&self, extent: &Extent) -> Result<RecordBatch> {
-        let batch = from_ipc(self.files.read(extent)?);
-        batch.map_err(|error| self.files.damaged(format!("{} cannot be read: {error}", extent.file)))
+        numbers.range(..self.number).try_for_each(|&older| files.remove(&manifest::name_of(older)))?;
+        self.latest.require_files(&names)
     }
 }

@@ -5,9 +5,9 @@ use serde::{Deserialize, Serialize};
 /// Names one set of rows for ever.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamp {
-    /// Drawn at random when the state was first created.
+    /// Drawn at random when the state was first created. A rebuild keeps it.
     pub state: String,
-    /// Rises by one with each checkpoint that holds rows.
+    /// Rises with each set of rows.
     pub number: u64,
     /// Tells apart two copies of one state that have reached the same number.
     pub nonce: String,
@@ -16,15 +16,20 @@ pub struct Stamp {
 }
 
 impl Stamp {
-    pub(crate) fn first(takes_over: bool) -> Self {
+    pub fn first(takes_over: bool) -> Self {
         Self { state: random_id(), number: 0, nonce: random_id(), takes_over }
     }
 
-    pub(crate) fn next(&self) -> Self {
-        Self { state: self.state.clone(), number: self.number + 1, nonce: random_id(), takes_over: false }
+    pub fn next(&self) -> Self {
+        Self {
+            state: self.state.clone(),
+            number: self.number + 1,
+            nonce: random_id(),
+            takes_over: self.takes_over,
+        }
     }
 }
 
-fn random_id() -> String {
+pub(super) fn random_id() -> String {
     format!("{:016x}", rand::random::<u64>())
 }

@@ -1,44 +1,37 @@
 //! A folder on a local disk.
 
 use std::collections::HashMap;
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::interface::Disk;
+use super::presence::Presence;
 
-const DRAFT: &str = "draft";
+/// Ends the name of a file that is being written.
+pub(crate) const DRAFT: &str = ".draft";
 /// Few, since a process often may have only 1,024 in all.
 const MAX_OPEN_FILES: usize = 32;
 pub(super) const WRITE_BUFFER_BYTES: usize = 256 << 10;
 
-/// No other process may use it at the same time.
 pub struct Directory {
     path: PathBuf,
     open: Mutex<HashMap<String, Arc<File>>>,
-    _lock: File,
+    presence: Presence,
 }
 
 impl Directory {
-    pub fn lock(path: &Path) -> io::Result<Self> {
+    /// Makes the folder if there is none.
+    pub fn at(path: &Path) -> io::Result<Self> {
         // State holds users' ids and addresses.
         fs::DirBuilder::new().mode(0o700).recursive(true).create(path)?;
-        let lock = File::create(path.join("lock"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                io::Error::new(io::ErrorKind::ResourceBusy, "another process is running this pipeline on it")
-            }
-            TryLockError::Error(error) => error,
-        })?;
-        let directory = Self { path: path.to_owned(), open: Mutex::default(), _lock: lock };
-        for name in directory.list()? {
-            if name.ends_with(DRAFT) {
-                directory.remove(&name)?;
-            }
-        }
-        Ok(directory)
+        Ok(Self { path: path.to_owned(), open: Mutex::default(), presence: Presence::in_folder(path) })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     fn open_files(&self) -> MutexGuard<'_, HashMap<String, Arc<File>>> {
@@ -77,21 +70,28 @@ impl Disk for Directory {
     }
 
     fn write(&self, name: &str, fill: &mut dyn FnMut(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        let draft = self.path.join(format!("{name}.{DRAFT}"));
-        let written = File::create(&draft).and_then(|file| {
-            let mut buffered = BufWriter::with_capacity(WRITE_BUFFER_BYTES, &file);
-            fill(&mut buffered)?;
-            buffered.flush()?;
-            file.sync_all()?;
-            fs::rename(&draft, self.path.join(name))?;
-            File::open(&self.path)?.sync_all()
-        });
-        // On a full disk, half a file only makes it fuller.
-        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+        let draft = tempfile::Builder::new().suffix(DRAFT).tempfile_in(&self.path)?;
+        let mut buffered = BufWriter::with_capacity(WRITE_BUFFER_BYTES, draft.as_file());
+        fill(&mut buffered)?;
+        buffered.into_inner()?.sync_all()?;
+        draft.persist_noclobber(self.path.join(name))?;
+        File::open(&self.path)?.sync_all()
+    }
+
+    fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.write(name, &mut |file| file.write_all(bytes))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         self.open_files().remove(name);
         fs::remove_file(self.path.join(name))
+    }
+
+    fn sign_in(&self, id: &str) -> io::Result<()> {
+        self.presence.sign_in(id)
+    }
+
+    fn has_ended(&self, id: Option<&str>) -> bool {
+        id.map_or_else(|| self.presence.is_alone(), |id| self.presence.has_ended(id) != Some(false))
     }
 }

@@ -23,6 +23,8 @@ pub struct Files {
 
 #[derive(Default)]
 struct Registry {
+    /// Keeps this process's names apart from those of a former leader that is still writing.
+    writer: String,
     /// The number in the name of the newest file.
     sequence: u64,
     known: BTreeMap<String, Weak<DataFile>>,
@@ -77,34 +79,21 @@ impl Files {
     }
 
     /// Takes over the data files among `names`.
-    pub(crate) fn on(disk: Arc<dyn Disk>, names: &[String]) -> Self {
-        let mut registry = Registry::default();
-        for name in names {
-            let Some(stem) = SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)) else { continue };
-            let number = stem.rsplit('-').next().and_then(|number| number.parse().ok());
-            registry.sequence = registry.sequence.max(number.unwrap_or(0));
+    pub(crate) fn on(disk: Arc<dyn Disk>, names: &[String], writer: &str) -> Self {
+        let mut registry = Registry { writer: writer.to_owned(), ..Registry::default() };
+        for name in names.iter().filter(|name| Self::holds_data(name)) {
             registry.known.insert(name.clone(), Weak::new());
             registry.published.insert(name.clone());
         }
         Self { disk, is_scratch: false, registry: Arc::new(Mutex::new(registry)) }
     }
 
+    pub(crate) fn holds_data(name: &str) -> bool {
+        SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
+    }
+
     pub(crate) fn disk(&self) -> &dyn Disk {
         self.disk.as_ref()
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.registry().known.is_empty()
-    }
-
-    pub(crate) fn sequence(&self) -> u64 {
-        self.registry().sequence
-    }
-
-    /// No name is used twice, even once its file is gone.
-    pub(crate) fn continue_after(&self, sequence: u64) {
-        let mut registry = self.registry();
-        registry.sequence = registry.sequence.max(sequence);
     }
 
     pub(crate) fn file(&self, name: &str) -> Arc<DataFile> {
@@ -126,7 +115,7 @@ impl Files {
         let name = {
             let mut registry = self.registry();
             registry.sequence += 1;
-            format!("{kind}-{:010}{}", registry.sequence, SUFFIXES[0])
+            format!("{kind}-{}-{}{}", registry.writer, registry.sequence, SUFFIXES[0])
         };
         let file = self.file(&name);
         let mut filled = Ok(T::default());
@@ -149,30 +138,29 @@ impl Files {
     pub(crate) fn publish(
         &self,
         names: BTreeSet<String>,
-        write_manifest: impl FnOnce() -> io::Result<()>,
+        write_manifest: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         self.registry().published.extend(names.iter().cloned());
-        write_manifest().map_err(|cause| self.failed("write", cause))?;
+        write_manifest()?;
         self.registry().published = names;
-        self.remove_unused()
+        Ok(())
     }
 
-    pub(crate) fn remove_unused(&self) -> Result<()> {
+    pub fn remove_unused(&self) -> Result<()> {
         let unused: Vec<String> = {
             let Registry { known, published, .. } = &mut *self.registry();
             let unused =
                 known.extract_if(.., |name, file| file.strong_count() == 0 && !published.contains(name));
             unused.map(|(name, _)| name).collect()
         };
-        for name in unused {
-            match self.disk.remove(&name) {
-                Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                    return Err(self.failed("write", cause));
-                }
-                _ => {}
-            }
+        unused.iter().try_for_each(|name| self.remove(name))
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        match self.disk.remove(name) {
+            Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(self.failed("write", cause)),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     pub fn damaged(&self, cause: String) -> Error {
@@ -184,7 +172,7 @@ impl Files {
         if self.is_scratch {
             Error::Scratch { location, cause }
         } else {
-            Error::Disk { action, location, cause }
+            Error::on_disk(action, location, cause)
         }
     }
 
@@ -211,6 +199,11 @@ impl DataFile {
     }
 
     pub fn damaged(&self, problem: &str) -> Error {
-        self.files.damaged(format!("{} {problem}", self.name))
+        let cause = format!("{} {problem}", self.name);
+        if self.files.disk.drop_copy(&self.name) {
+            Error::Unreachable { location: self.files.disk.location(), cause: format!("the copy of {cause}") }
+        } else {
+            self.files.damaged(cause)
+        }
     }
 }

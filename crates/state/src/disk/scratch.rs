@@ -75,6 +75,10 @@ impl Disk for Scratch {
         Ok(())
     }
 
+    fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        self.write(name, &mut |file| file.write_all(bytes))
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         self.contents().files.remove(name);
         Ok(())

@@ -1,7 +1,6 @@
 //! Runs a pipeline over records in memory.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -11,9 +10,9 @@ use datafusion::arrow::record_batch::RecordBatch;
 use serde_json::Value;
 use weir_connectors::SinkSpec;
 use weir_connectors::format::Format;
-use weir_engine::{Arrival, DEAD_LETTERS, Monitor, Sink, Wall, dead_letter_schema};
+use weir_engine::{Arrival, Config, DEAD_LETTERS, Monitor, Sink, Wall, dead_letter_schema};
 use weir_plan::Table;
-use weir_project::{Connectors, Environment, Planned, Resources, StandInSinks, wire};
+use weir_project::{Connectors, Environment, Planned, Resources, StandInSinks, StateFolder, wire};
 
 use super::records::Records;
 use super::sources::Given;
@@ -37,9 +36,10 @@ pub fn straight_through(planned: &Planned, records: &Records) -> Result<Results>
 pub fn with_restart(planned: &Planned, records: &Records) -> Result<Results> {
     let restarted = |arrival| {
         let mut run = Run::new(planned, records, arrival);
-        let state = tempfile::tempdir()?;
-        run.advance(Until::HalfWay, Some(state.path()))?;
-        run.advance(Until::End, Some(state.path()))?;
+        let folder = tempfile::tempdir()?;
+        let state = StateFolder::Local(folder.path().to_owned());
+        run.advance(Until::HalfWay, Some(&state))?;
+        run.advance(Until::End, Some(&state))?;
         anyhow::Ok(run)
     };
     // Windows close before the restart too, unless the rows are too far out of order for that.
@@ -66,7 +66,7 @@ impl<'a> Run<'a> {
         Self { planned, records, arrival, sinks: CaseSinks(Collectors::new(usize::MAX)), late_rows: 0 }
     }
 
-    fn advance(&mut self, until: Until, state: Option<&Path>) -> Result<()> {
+    fn advance(&mut self, until: Until, state: Option<&StateFolder>) -> Result<()> {
         let monitor = Arc::<Monitor>::default();
         let mut sources = Given { records: self.records, stop: None };
         let mut resources = Resources { threads: Some(1), ..Resources::default() };
@@ -79,7 +79,9 @@ impl<'a> Run<'a> {
             state,
             wall: Arc::new(FarFuture),
         };
-        let config = resources.config(&self.planned.name, self.arrival);
+        // No lease could be kept by a clock that stands still.
+        let config =
+            Config { checkpoint_in_background: false, ..resources.config(&self.planned.name, self.arrival) };
         wire(self.planned, config, environment, &monitor)?.run()?;
         let stats = monitor.stats();
         self.late_rows += stats.revising_rows + stats.records.values().map(|counts| counts.late).sum::<u64>();

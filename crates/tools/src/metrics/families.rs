@@ -1,7 +1,7 @@
 //! Every metric, and how it is read from a job's statistics.
 
 use prometheus_client::metrics::MetricType;
-use weir_engine::{PartitionStats, Phase, SinkStats, Stats, SystemWall, Wall};
+use weir_engine::{Backlog, PartitionStats, Phase, SinkStats, Stats, SystemWall, Wall};
 
 pub struct Family {
     pub name: &'static str,
@@ -20,6 +20,17 @@ pub const FAMILIES: &[Family] = &[
     gauge("up", "1 unless the pipeline has failed", |stats| {
         one(Some(flag(!matches!(stats.phase, Phase::Failed(_)))))
     }),
+    gauge("leader", "1 if this process runs the pipeline, and 0 if it stands by", |stats| {
+        one(Some(flag(stats.is_leader())))
+    }),
+    gauge("rebuilding", "1 while records are read again to fill the state", |stats| {
+        one(Some(flag(stats.rebuild.is_some() || stats.phase == Phase::Rebuilding)))
+    }),
+    gauge(
+        "incomplete_until_seconds",
+        "Event time up to which results are withheld after a rebuild",
+        |stats| one(stats.withheld.values().copied().max().map(seconds)),
+    ),
     counter("records_read", "Records read", |stats| {
         stats.records.iter().map(|(table, counts)| of_table(table, counts.read)).collect()
     }),
@@ -55,9 +66,9 @@ pub const FAMILIES: &[Family] = &[
     }),
     gauge("state_bytes", "State in memory", |stats| one(Some(stats.state_bytes as f64))),
     gauge("state_disk_bytes", "State on disk", |stats| one(Some(stats.state_disk_bytes as f64))),
-    counter("checkpoints", "Checkpoints saved and delivered", |stats| one(Some(stats.checkpoints as f64))),
+    counter("checkpoints", "Checkpoints saved", |stats| one(Some(stats.checkpoints as f64))),
     gauge("checkpoint_age_seconds", "Time since everything was saved and delivered", |stats| {
-        one(stats.checkpoint_at_ns.map(|at_ns| seconds(SystemWall.now_ns() - at_ns)))
+        one(stats.delivered_at_ns().map(|at_ns| seconds(SystemWall.now_ns() - at_ns)))
     }),
     counter("sink_writes", "Successful writes to a service", |stats| services(stats, |of| of.writes as f64)),
     counter("sink_write_seconds", "Time those writes took", |stats| {
@@ -68,6 +79,25 @@ pub const FAMILIES: &[Family] = &[
     }),
     gauge("sink_down", "1 while the pipeline waits for a service", |stats| {
         services(stats, |of| flag(of.down.is_some()))
+    }),
+    gauge("sink_backlog_rows", "Rows that wait for a sink in the outbox", |stats| {
+        backlogs(stats, |of| of.rows as f64)
+    }),
+    gauge("sink_backlog_age_seconds", "How long the oldest of those has waited", |stats| {
+        backlogs(stats, |of| seconds(of.age_ns(SystemWall.now_ns())))
+    }),
+    counter("sink_restores", "Times that a sink had lost data, which was then written again", |stats| {
+        stats
+            .backlogs
+            .keys()
+            .map(|sink| of_sink(sink, stats.restores.get(sink).copied().unwrap_or(0) as f64))
+            .collect()
+    }),
+    gauge("outbox_bytes", "What waits for all sinks", |stats| {
+        one(stats.is_leader().then(|| stats.outbox_bytes() as f64))
+    }),
+    gauge("outbox_limit_bytes", "With this much in the outbox, nothing is read", |stats| {
+        one(stats.is_leader().then_some(stats.outbox_limit_bytes as f64))
     }),
 ];
 
@@ -98,6 +128,14 @@ fn records_by_outcome(stats: &Stats) -> Vec<Sample> {
 
 fn of_table(table: &str, count: u64) -> Sample {
     Sample { labels: vec![("table", table.to_owned())], value: count as f64 }
+}
+
+fn of_sink(sink: &str, value: f64) -> Sample {
+    Sample { labels: vec![("sink", sink.to_owned())], value }
+}
+
+fn backlogs(stats: &Stats, value: fn(&Backlog) -> f64) -> Vec<Sample> {
+    stats.backlogs.iter().map(|(sink, backlog)| of_sink(sink, value(backlog))).collect()
 }
 
 fn one(value: Option<f64>) -> Vec<Sample> {

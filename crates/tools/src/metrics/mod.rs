@@ -43,7 +43,9 @@ pub fn serve(address: Option<SocketAddr>, watched: Vec<Watched>) -> Result<()> {
         .route(
             "/ready",
             get(async |State(watched): Shared| {
-                health(&watched, |health| health.phase == "running" && health.waiting_for.is_empty())
+                health(&watched, |health| {
+                    ["running", "standby"].contains(&&health.phase[..]) && health.waiting_for.is_empty()
+                })
             }),
         )
         .with_state(Arc::new(watched));

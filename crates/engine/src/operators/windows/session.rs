@@ -196,9 +196,11 @@ impl Session {
         context.withdraw(withdrawals.filter(|withdrawal| withdrawal.time_ns <= closed_ns).collect())?;
         let Some(sessions) = sessions else { return Ok(()) };
         let window = |row: u32| sessions.times[row as usize] + self.panes.width();
-        let is_due = |row: &u32| timers.contains(&(window(*row), sessions.keys[*row as usize]));
-        let due = Vec::from_iter((0..sessions.len() as u32).filter(is_due));
         let Bounds { firsts, lasts } = Bounds::of(&sessions);
+        let is_due = |row: &u32| timers.contains(&(window(*row), sessions.keys[*row as usize]));
+        // One that begins so soon after the missing rows may have begun among them.
+        let is_whole = |row: &u32| Some(firsts[*row as usize] - self.gap_ns) > context.step.missing_until_ns;
+        let due = Vec::from_iter((0..sessions.len() as u32).filter(is_due).filter(is_whole));
         let ends_ns = due.iter().map(|&row| lasts[row as usize] + self.gap_ns).collect();
         let groups = Finishing {
             due_ns: due.iter().map(|&row| self.panes.end_ns(window(row))).collect(),
