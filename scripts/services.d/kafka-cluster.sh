@@ -18,8 +18,9 @@ advertised.listeners=PLAINTEXT://127.0.0.1:${ports[node - 1]}
 controller.quorum.voters=1@127.0.0.1:${ports[3]},2@127.0.0.1:${ports[4]},3@127.0.0.1:${ports[5]}
 default.replication.factor=3
 min.insync.replicas=2
-offsets.topic.num.partitions=3
-transaction.state.log.num.partitions=3
+# So one broker coordinates all groups, and one all transactions.
+offsets.topic.num.partitions=1
+transaction.state.log.num.partitions=1
 END
         kafka_format "$dir/broker-$node.properties" "$id"
     done

@@ -1,5 +1,6 @@
 //! What can happen to a topic, and to two processes that share one.
 
+mod brokers;
 mod clients;
 mod rules;
 mod truncation;

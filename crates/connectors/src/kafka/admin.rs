@@ -4,22 +4,26 @@ use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
 use rdkafka::admin::{
-    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication, TopicResult,
+    AdminClient, AdminOptions, ConfigResourceResult, NewPartitions, NewTopic, ResourceSpecifier,
+    TopicReplication, TopicResult,
 };
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use weir_engine::Fault;
 
-use super::client::{Client, Cluster, Inspector, Listener};
+use super::client::{Client, Cluster, Inspector, Listener, SLOW_REQUESTS};
+use super::failover::keep_asking;
 use super::rules::TopicRules;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 const LEDGER_TOPIC: &str = "weir_ledger";
 /// Only closed segments are compacted. Hosted clusters refuse much smaller ones.
 const LEDGER_SETTINGS: [(&str, &str); 2] = [("cleanup.policy", "compact"), ("segment.bytes", "52428800")];
-const MAX_DEFAULT_REPLICAS: usize = 3;
+const MAX_DEFAULT_REPLICAS: i32 = 3;
 /// For `max.message.bytes`, largest first. Hosted clusters refuse the larger ones.
 const WORKING_MESSAGE_BYTES: [&str; 4] = ["67108864", "8388608", "2097152", "1048576"];
+
+type Admin = Client<AdminClient<Listener>>;
 
 /// An empty topic. Offsets committed for it record which checkpoint each pipeline has delivered.
 pub fn commit_topic(topic_prefix: &str) -> String {
@@ -41,7 +45,8 @@ pub fn create_missing_topics(cluster: &Cluster, topics: &[(String, i32)]) -> Res
         }
     }
     let Some((first, _)) = missing.first() else { return Ok(Vec::new()) };
-    let replicas = replicas(&inspector, first)?;
+    let admin = admin(cluster, first)?;
+    let replicas = replicas(&inspector, &admin, first)?;
     let missing: Vec<NewTopic> = missing
         .into_iter()
         .map(|(topic, partitions)| NewTopic::new(topic, partitions, TopicReplication::Fixed(replicas)))
@@ -53,7 +58,7 @@ pub fn create_missing_topics(cluster: &Cluster, topics: &[(String, i32)]) -> Res
             }
         })
         .collect();
-    let created = created(&inspector, block_on(admin(cluster)?.create_topics(&missing, &options())))?;
+    let created = created(&inspector, block_on(admin.create_topics(&missing, &options())))?;
     // Brokers learn of a topic a moment after the controller has answered.
     let started = Instant::now();
     for topic in &missing {
@@ -71,7 +76,8 @@ pub(super) fn create_working_topic(
     topic: &str,
     partitions: usize,
 ) -> Result<(), Fault> {
-    let (admin, replicas) = (admin(&inspector.cluster)?, replicas(inspector, topic)?);
+    let admin = admin(&inspector.cluster, topic)?;
+    let replicas = replicas(inspector, &admin, topic)?;
     let mut results = Ok(Vec::new());
     for bytes in WORKING_MESSAGE_BYTES {
         let new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(replicas))
@@ -87,7 +93,7 @@ pub(super) fn create_working_topic(
 }
 
 pub(super) fn widen_topic(inspector: &Inspector, topic: &str, partitions: usize) -> Result<(), Fault> {
-    let admin = admin(&inspector.cluster)?;
+    let admin = admin(&inspector.cluster, topic)?;
     let results = block_on(admin.create_partitions([&NewPartitions::new(topic, partitions)], &options()));
     created(inspector, results).map(drop)
 }
@@ -97,20 +103,41 @@ pub(crate) fn require_topic(cluster: &Cluster, topic: &str) -> Result<(), Fault>
 }
 
 pub(super) fn topic_rules(cluster: &Cluster, topics: &[&str]) -> Result<Vec<TopicRules>, Fault> {
-    let asked: Vec<ResourceSpecifier> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
-    let answers = block_on(admin(cluster)?.describe_configs(&asked, &options()));
-    let answers = answers.map_err(|error| cluster.fault("read the topics' settings", &error))?;
+    let answers = settings_of(cluster, &cluster.client(Listener::default(), &[])?, topics)?;
     Ok(answers.iter().map(|answer| TopicRules::read(answer.as_ref().ok())).collect())
 }
 
+/// Any broker may be named as the one to ask, a frozen one too. Each fresh look at the cluster names another.
+fn settings_of(
+    cluster: &Cluster,
+    admin: &Admin,
+    topics: &[&str],
+) -> Result<Vec<ConfigResourceResult>, Fault> {
+    let Some(&first) = topics.first() else { return Ok(Vec::new()) };
+    let asked: Vec<ResourceSpecifier> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic)).collect();
+    keep_asking(TIMEOUT, |timeout| {
+        let options = AdminOptions::new().request_timeout(Some(timeout));
+        let looked = admin.inner().fetch_metadata(Some(first), timeout);
+        let answers = looked.and_then(|_| block_on(admin.describe_configs(&asked, &options)));
+        answers.map_err(|error| cluster.fault("read the topics' settings", &error))
+    })
+}
+
 /// For a new `topic`. The broker's own default is one replica, however many brokers there are.
-fn replicas(inspector: &Inspector, topic: &str) -> Result<i32, Fault> {
+fn replicas(inspector: &Inspector, admin: &Admin, topic: &str) -> Result<i32, Fault> {
     if let Some(replicas) = inspector.cluster.topic_replicas {
         return Ok(replicas.into());
     }
     let metadata = inspector.consumer.fetch_metadata(Some(topic), TIMEOUT);
     let metadata = metadata.map_err(|error| inspector.fault("count the brokers", &error))?;
-    Ok(metadata.brokers().len().clamp(1, MAX_DEFAULT_REPLICAS) as i32)
+    let running = (metadata.brokers().len() as i32).clamp(1, MAX_DEFAULT_REPLICAS);
+    // A broker that is down is not listed, but can be given a replica.
+    let is_possible = |replicas: &i32| {
+        let trial = NewTopic::new(topic, 1, TopicReplication::Fixed(*replicas));
+        let results = block_on(admin.create_topics([&trial], &options().validate_only(true)));
+        matches!(results.as_deref(), Ok([Ok(_)]))
+    };
+    Ok((running + 1..=MAX_DEFAULT_REPLICAS).rev().find(is_possible).unwrap_or(running))
 }
 
 /// The names of the topics that did not exist before.
@@ -138,8 +165,11 @@ fn created(
     Ok(created)
 }
 
-fn admin(cluster: &Cluster) -> Result<Client<AdminClient<Listener>>, Fault> {
-    cluster.client(Listener::default(), &[])
+/// A client whose broker has just answered a question about `topic`, which need not exist.
+fn admin(cluster: &Cluster, topic: &str) -> Result<Admin, Fault> {
+    let admin = cluster.client(Listener::default(), &[SLOW_REQUESTS])?;
+    settings_of(cluster, &admin, &[topic])?;
+    Ok(admin)
 }
 
 fn options() -> AdminOptions {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::admin::AdminClient;
 use rdkafka::bindings::rd_kafka_t;
@@ -14,11 +14,16 @@ use rdkafka::producer::{BaseProducer, Producer, ProducerContext};
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use weir_engine::Fault;
 
+use super::failover::keep_asking;
 use super::oauth::{self, Login, Renewal};
+use super::placement::Placement;
 use super::properties::{self, identity};
 
 /// How long a cluster has to answer when a command starts.
 const FIRST_CONTACT: Duration = Duration::from_secs(8);
+
+/// For a client whose requests may rightly take long, such as a large fetch over a slow link.
+pub(super) const SLOW_REQUESTS: (&str, &str) = ("socket.timeout.ms", "60000");
 
 /// Settings that the guarantees rest on.
 const RESERVED: &[&str] = &[
@@ -75,6 +80,11 @@ impl Cluster {
             ("allow.auto.create.topics", "false"),
             ("enable.metrics.push", "false"),
             ("reconnect.backoff.max.ms", "1000"),
+            // A frozen broker accepts connections and never answers. Only these three end the wait for
+            // it, which must be over by the time that the cluster has replaced it.
+            ("socket.timeout.ms", "4000"),
+            ("socket.connection.setup.timeout.ms", "5000"),
+            ("api.version.request.timeout.ms", "2000"),
             ("socket.keepalive.enable", "true"),
             ("socket.nagle.disable", "true"),
             // The built-in OpenSSL does not know where this system keeps its certificates.
@@ -214,20 +224,13 @@ impl Inspector {
 
     /// Waits for a first answer about `topic`, and returns its partitions if it exists.
     pub fn first_contact(&self, topic: &str) -> Result<Option<Vec<i32>>, Fault> {
-        let started = Instant::now();
-        loop {
-            match self.partitions(topic, Duration::from_millis(500)) {
-                Err(Fault::Transient(_)) if started.elapsed() < FIRST_CONTACT => {
-                    std::thread::sleep(Duration::from_millis(50))
-                }
-                Err(Fault::Transient(cause)) => {
-                    return Err(Fault::Transient(format!(
-                        "{cause}. Check that it is running, and the setting kafka_brokers"
-                    )));
-                }
-                answer => return answer,
+        // Brief attempts, since each has librdkafka try another of the bootstrap addresses.
+        keep_asking(FIRST_CONTACT, |timeout| self.partitions(topic, timeout)).map_err(|fault| match fault {
+            Fault::Transient(cause) => {
+                Fault::Transient(format!("{cause}. Check that it is running, and the setting kafka_brokers"))
             }
-        }
+            permanent => permanent,
+        })
     }
 
     pub fn require_topic(&self, topic: &str) -> Result<Vec<i32>, Fault> {
@@ -240,13 +243,18 @@ impl Inspector {
     }
 
     pub fn partitions(&self, topic: &str, timeout: Duration) -> Result<Option<Vec<i32>>, Fault> {
+        Ok(self.placement(topic, timeout)?.map(|placement| placement.partitions()))
+    }
+
+    /// None if there is no such topic.
+    pub fn placement(&self, topic: &str, timeout: Duration) -> Result<Option<Placement>, Fault> {
         let metadata = self
             .consumer
             .fetch_metadata(Some(topic), timeout)
             .map_err(|error| self.fault("reach a broker", &error))?;
         let Some(found) = metadata.topics().first() else { return Ok(None) };
         match found.error().map(Code::from) {
-            None => Ok(Some(found.partitions().iter().map(|partition| partition.id()).collect())),
+            None => Ok(Some(Placement::read(&metadata, found))),
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic) => Ok(None),
             Some(code) => {
                 Err(self.fault(&format!("look up the topic `{topic}`"), &KafkaError::MetadataFetch(code)))
@@ -255,8 +263,25 @@ impl Inspector {
     }
 
     /// Each partition's offset at its beginning, its end, or a time in milliseconds. Partitions
-    /// with nothing at or after that time are left out.
+    /// with nothing at or after that time are left out. Waits for a lost leader's successor.
     pub fn offsets(
+        &self,
+        topic: &str,
+        partitions: &[i32],
+        at: Offset,
+        limit: Duration,
+    ) -> Result<BTreeMap<i32, i64>, Fault> {
+        let mut has_failed = false;
+        keep_asking(limit, |timeout| {
+            if std::mem::replace(&mut has_failed, true) {
+                self.placement(topic, timeout)?;
+            }
+            self.offsets_now(topic, partitions, at, timeout)
+        })
+    }
+
+    /// Asks the leaders that this client knows of, once.
+    pub fn offsets_now(
         &self,
         topic: &str,
         partitions: &[i32],

@@ -14,7 +14,7 @@ use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Message, Offset, TopicPartitionList};
 use weir_engine::{Fault, RawBatch};
 
-use super::client::{Client, Cluster, positions};
+use super::client::{Client, Cluster, SLOW_REQUESTS, positions};
 use super::loader::Loader;
 use super::topic_sink::TopicSink;
 use super::topics::{Commit, append, empty_batch};
@@ -101,6 +101,7 @@ impl Member {
             ("fetch.wait.max.ms", "100"),
             ("fetch.queue.backoff.ms", "20"),
             ("queued.max.messages.kbytes", "16384"),
+            SLOW_REQUESTS,
         ];
         let mut own = cluster.clone();
         // `Membership` knows only the protocol in which every member gives up everything.
@@ -123,6 +124,8 @@ impl Member {
                 // What a killed process has left open holds up its readers for this long.
                 ("transaction.timeout.ms", "15000"),
                 ("message.timeout.ms", "10000"),
+                // One record may have 64 MiB.
+                ("socket.timeout.ms", "10000"),
                 ("message.max.bytes", "100000000"),
                 ("linger.ms", "2"),
                 ("retry.backoff.ms", "10"),

@@ -2,38 +2,38 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use weir_engine::{Bookmark, Fault, Origin, PartitionEnd, RawBatch, Source, Span};
 
-use super::client::{Inspector, Reader, offsets_in, positions};
+use super::client::{Inspector, Reader, SLOW_REQUESTS, offsets_in, positions};
 use super::epochs::{epochs_in, validate};
 use super::options::{FirstOffset, SourceOptions};
+use super::probe::{PROBE_TIMEOUT, Prober, recreated};
 use super::queue::Queue;
 
 const BATCH_RECORDS: usize = 4096;
 const BATCH_BYTES: usize = 1 << 20;
 const START_TIMEOUT: Duration = Duration::from_secs(30);
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-/// How often to look for new partitions and for a recreated topic.
-const SURVEY_INTERVAL: Duration = Duration::from_millis(900);
 
 pub struct KafkaSource {
     options: SourceOptions,
     skip_gaps: bool,
     /// Sees the ends of partitions even inside open transactions, whose rows are still to come.
-    inspector: Inspector,
+    inspector: Arc<Inspector>,
     topic_id: Option<String>,
-    surveyed_at: Instant,
     reading: Option<Reading>,
 }
 
 struct Reading {
     partitions: Vec<Partition>,
     consumer: Arc<Reader>,
+    prober: Prober,
+    /// An outage that the start has waited out. The first probe reports it, since producers may still be held up.
+    outage_at_start: Option<Fault>,
     span: Span,
     /// The partition to poll first, so that none starves.
     turn: usize,
@@ -53,14 +53,8 @@ impl KafkaSource {
     pub fn connect(options: &SourceOptions, skip_gaps: bool) -> Result<Self, Fault> {
         let inspector = Inspector::new(&options.cluster, &[("isolation.level", "read_uncommitted")])?;
         inspector.require_topic(&options.topic)?;
-        Ok(Self {
-            options: options.clone(),
-            skip_gaps,
-            inspector,
-            topic_id: None,
-            surveyed_at: Instant::now(),
-            reading: None,
-        })
+        let inspector = Arc::new(inspector);
+        Ok(Self { options: options.clone(), skip_gaps, inspector, topic_id: None, reading: None })
     }
 
     fn reader(&self) -> Result<Inspector, Fault> {
@@ -77,6 +71,7 @@ impl KafkaSource {
             ("queued.min.messages", "20000"),
             ("queued.max.messages.kbytes", "8192"),
             ("fetch.max.bytes", "52428800"),
+            SLOW_REQUESTS,
         ];
         Inspector::new(&self.options.cluster, &settings)
     }
@@ -143,39 +138,6 @@ impl KafkaSource {
         }
     }
 
-    fn survey(&mut self) -> Result<(), Fault> {
-        let topic = &self.options.topic;
-        let Some(partitions) = self.inspector.partitions(topic, PROBE_TIMEOUT)? else {
-            // A broker that is still starting says this too.
-            return Err(Fault::Transient(format!(
-                "Kafka at {} no longer has the topic `{topic}`",
-                self.options.cluster.brokers
-            )));
-        };
-        if self.inspector.topic_id(topic, PROBE_TIMEOUT)? != self.topic_id {
-            return Err(Fault::Permanent(format!(
-                "{}. Restart with --skip-gaps to read the new one from its start",
-                recreated(topic)
-            )));
-        }
-        if let Some(reading) = self.reading.as_mut().filter(|reading| reading.span == Span::Endless) {
-            let added: Vec<i32> = partitions
-                .into_iter()
-                .filter(|id| reading.partitions.iter().all(|known| known.id != *id))
-                .collect();
-            if !added.is_empty() {
-                tracing::info!(topic, ?added, "reading new partitions");
-                reading
-                    .consumer
-                    .fetch_metadata(Some(topic), PROBE_TIMEOUT)
-                    .map_err(|error| self.inspector.fault("reach a broker", &error))?;
-                reading.assign(&self.options, added.into_iter().map(|id| (id, 0, i64::MAX)))?;
-            }
-        }
-        self.surveyed_at = Instant::now();
-        Ok(())
-    }
-
     fn read_error(&self, partition: Option<(i32, i64)>, error: &KafkaError) -> Result<(), Fault> {
         let topic = &self.options.topic;
         if let (Some((id, next)), Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) =
@@ -201,12 +163,6 @@ impl KafkaSource {
     }
 }
 
-fn recreated(topic: &str) -> String {
-    format!(
-        "the topic `{topic}` was deleted and created again, so whatever was unread in the old one is gone"
-    )
-}
-
 fn rewritten(topic: &str, partition: i32, next: i64) -> String {
     format!(
         "partition {partition} of `{topic}` was read up to offset {next}, but has lost some of those records and given their offsets to others"
@@ -230,6 +186,7 @@ impl Source for KafkaSource {
         let (reader, topic) = (self.reader()?, &self.options.topic);
         let ids = reader.require_topic(topic)?;
         self.topic_id = self.inspector.topic_id(topic, START_TIMEOUT)?;
+        let outage_at_start = self.inspector.offsets_now(topic, &ids, Offset::End, PROBE_TIMEOUT).err();
         let oldest = reader.offsets(topic, &ids, Offset::Beginning, START_TIMEOUT)?;
         let mut ends = reader.offsets(topic, &ids, Offset::End, START_TIMEOUT)?;
         let mut next = match bookmark {
@@ -246,8 +203,10 @@ impl Source for KafkaSource {
                 next.extend(since);
             }
         }
+        let consumer = Arc::new(reader.consumer);
+        let prober = Prober::new(&self.inspector, &consumer, topic, self.topic_id.clone());
         let mut reading =
-            Reading { partitions: Vec::new(), consumer: Arc::new(reader.consumer), span, turn: 0 };
+            Reading { partitions: Vec::new(), consumer, prober, outage_at_start, span, turn: 0 };
         reading.assign(
             &self.options,
             next.into_iter().map(|(id, next)| (id, next, ends.get(&id).copied().unwrap_or(i64::MAX))),
@@ -293,13 +252,13 @@ impl Source for KafkaSource {
     }
 
     fn probe(&mut self) -> Result<Vec<PartitionEnd>, Fault> {
-        if self.surveyed_at.elapsed() >= SURVEY_INTERVAL {
-            self.survey()?;
-        }
         let Some(reading) = &mut self.reading else { return Ok(Vec::new()) };
+        reading.outage_at_start.take().map_or(Ok(()), Err)?;
         reading.skip_markers();
-        let ids: Vec<i32> = reading.partitions.iter().map(|partition| partition.id).collect();
-        let ends = self.inspector.offsets(&self.options.topic, &ids, Offset::End, PROBE_TIMEOUT)?;
+        let ends = reading.prober.ends()?;
+        if reading.span == Span::Endless {
+            reading.add_partitions(&self.options, ends.keys().copied())?;
+        }
         let lag = |partition: &Partition| {
             Some(PartitionEnd {
                 partition: partition.id,
@@ -349,6 +308,23 @@ impl Reading {
         let assigned =
             positions(topic, assigned).and_then(|assigned| self.consumer.incremental_assign(&assigned));
         assigned.map_err(|error| Fault::Permanent(format!("cannot start reading `{topic}`: {error}")))
+    }
+
+    /// Reads those of `ids` that are new, from their start.
+    fn add_partitions(
+        &mut self,
+        options: &SourceOptions,
+        ids: impl Iterator<Item = i32>,
+    ) -> Result<(), Fault> {
+        let added = Vec::from_iter(ids.filter(|id| self.partitions.iter().all(|known| known.id != *id)));
+        if added.is_empty() {
+            return Ok(());
+        }
+        tracing::info!(topic = options.topic, ?added, "reading new partitions");
+        self.consumer
+            .fetch_metadata(Some(&options.topic), PROBE_TIMEOUT)
+            .map_err(|error| options.cluster.fault("reach a broker", &error))?;
+        self.assign(options, added.into_iter().map(|id| (id, 0, i64::MAX)))
     }
 
     /// Has the brokers confirm that the partitions still hold what was read before `bookmark`.

@@ -11,7 +11,7 @@ use rdkafka::{Message, Offset};
 use weir_engine::{Fault, Origin, RawBatch};
 
 use super::admin::{create_working_topic, topic_rules, widen_topic};
-use super::client::{Cluster, Inspector, positions};
+use super::client::{Cluster, Inspector, SLOW_REQUESTS, positions};
 use super::options::{FirstOffset, SinkOptions, SourceOptions};
 use super::rules::TopicRules;
 use super::topic_sink::TopicSink;
@@ -31,7 +31,7 @@ pub struct Topics(Inspector);
 impl Topics {
     /// Names no group, and so needs no permission for one. It cannot read records or commits.
     pub fn new(cluster: &Cluster) -> Result<Self, Fault> {
-        Ok(Self(Inspector::new(cluster, &[])?))
+        Ok(Self(Inspector::new(cluster, &[SLOW_REQUESTS])?))
     }
 
     /// Under `read_committed`, a group's offsets are given only once its transactions have settled.
@@ -44,6 +44,7 @@ impl Topics {
             ("auto.offset.reset", "error"),
             ("fetch.wait.max.ms", "10"),
             ("fetch.queue.backoff.ms", "20"),
+            SLOW_REQUESTS,
         ];
         Ok(Self(Inspector::new(cluster, &settings)?))
     }

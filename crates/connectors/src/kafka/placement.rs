@@ -1,0 +1,32 @@
+//! Which brokers hold a topic's partitions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rdkafka::metadata::{Metadata, MetadataTopic};
+
+#[derive(Clone, Default)]
+pub(super) struct Placement {
+    /// By partition. It is -1 while there is none.
+    pub leaders: BTreeMap<i32, i32>,
+    /// The other brokers that must have a record before it can be read.
+    pub followers: BTreeSet<i32>,
+    /// The broker that gave this answer, unless it was asked under a bootstrap address.
+    pub told_by: Option<i32>,
+}
+
+impl Placement {
+    pub fn read(cluster: &Metadata, topic: &MetadataTopic) -> Self {
+        let partitions = topic.partitions();
+        let leaders = BTreeMap::from_iter(partitions.iter().map(|of| (of.id(), of.leader())));
+        let mut followers = BTreeSet::from_iter(partitions.iter().flat_map(|of| of.isr()).copied());
+        // A service that only speaks Kafka's protocol may name replicas that have no address.
+        followers.retain(|id| cluster.brokers().iter().any(|broker| broker.id() == *id));
+        followers.retain(|id| !leaders.values().any(|leader| leader == id));
+        let told_by = Some(cluster.orig_broker_id()).filter(|&id| id >= 0);
+        Self { leaders, followers, told_by }
+    }
+
+    pub fn partitions(&self) -> Vec<i32> {
+        self.leaders.keys().copied().collect()
+    }
+}
