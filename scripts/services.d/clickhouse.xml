@@ -16,6 +16,10 @@
     <one_shard>
       <shard><replica><host>127.0.0.1</host><port from_env="CLICKHOUSE_NATIVE_PORT"/></replica></shard>
     </one_shard>
+    <two_shards>
+      <shard><replica><host>127.0.0.1</host><port from_env="CLICKHOUSE_NATIVE_PORT"/></replica></shard>
+      <shard><replica><host>127.0.0.1</host><port from_env="CLICKHOUSE_NATIVE_PORT"/></replica></shard>
+    </two_shards>
   </remote_servers>
 
   <profiles>

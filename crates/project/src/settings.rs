@@ -21,6 +21,7 @@ const BUILT_IN: &[&str] = &[
     "kafka_password",
     "topic_partitions",
     "topic_replicas",
+    "clickhouse_cluster",
     "clickhouse_retention_days",
     "trusted_proxies",
 ];

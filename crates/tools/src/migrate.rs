@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use weir_connectors::clickhouse::{self, Address, Retention, Script};
+use weir_connectors::clickhouse::{self, Address, Retention, Schema, Script};
 use weir_connectors::kafka::{self, Cluster};
 use weir_connectors::{SinkSpec, SourceSpec};
 use weir_project::{Planned, Project};
@@ -84,17 +84,19 @@ struct Database<'a> {
 
 fn create_tables(project: &Project, pipelines: &[Planned], report: &mut Report) -> Result<()> {
     let days: u32 = project.settings.whole_number::<u16>("clickhouse_retention_days")?.into();
+    let cluster = Some(project.settings.text("clickhouse_cluster")?).filter(|name| !name.is_empty());
     let mut scripts = Vec::new();
     for file in project.folder("sql", "sql")? {
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         scripts.push(Script { name, sql: file.text });
     }
     for Database { address, tables } in databases(pipelines) {
-        for script in clickhouse::migrate(address, &scripts)? {
+        let schema = Schema::open(address, cluster.as_deref())?;
+        for script in clickhouse::migrate(&schema, &scripts)? {
             report(Step::RanScript { script: &script, database: &address.database })?;
         }
         for table in tables {
-            match clickhouse::set_retention(address, table, days)? {
+            match clickhouse::set_retention(&schema, table, days)? {
                 Retention::Unchanged => {}
                 Retention::Changed => report(Step::SetRetention { table, days })?,
                 Retention::UsersOwn => report(Step::KeptOwnTtl { table })?,

@@ -1,6 +1,7 @@
 //! The ClickHouse sink and `weir migrate`.
 
 mod access;
+mod cluster;
 mod migrations;
 mod refusals;
 mod retries;

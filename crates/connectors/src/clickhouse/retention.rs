@@ -5,12 +5,10 @@
 use serde::Deserialize;
 use weir_engine::Fault;
 
-use super::address::Address;
-use super::server::Database;
+use super::schema::Schema;
 use super::syntax::{quoted, split};
 
-const LEDGER: &str = "CREATE TABLE IF NOT EXISTS weir_retention \
-                      (name String, ttl String, set_at DateTime64(6, 'UTC') DEFAULT now64(6)) \
+const LEDGER: &str = "(name String, ttl String, set_at DateTime64(6, 'UTC') DEFAULT now64(6)) \
                       ENGINE = ReplacingMergeTree(set_at) ORDER BY name";
 
 pub enum Retention {
@@ -27,8 +25,8 @@ struct Stored {
 }
 
 /// Makes `table` drop rows `days` after the time it is partitioned by, or keep them if `days` is 0.
-pub fn set_retention(address: &Address, table: &str, days: u32) -> Result<Retention, Fault> {
-    let database = Database::new(address)?;
+pub fn set_retention(schema: &Schema, table: &str, days: u32) -> Result<Retention, Fault> {
+    let database = &schema.database;
     let query = "SELECT partition_key, engine_full FROM system.tables WHERE database = currentDatabase() AND name = {table:String}";
     let Some(stored) = database.select::<Stored>(query, &[("table", table)])?.pop() else {
         return Ok(Retention::Unchanged);
@@ -45,7 +43,7 @@ pub fn set_retention(address: &Address, table: &str, days: u32) -> Result<Retent
         return Ok(Retention::Unchanged);
     }
 
-    database.execute(LEDGER, &[])?;
+    schema.open_ledger("weir_retention", LEDGER)?;
     let query = "SELECT ttl AS text FROM weir_retention FINAL WHERE name = {table:String}";
     let recorded = database.texts(query, &[("table", table)])?.pop().unwrap_or_default();
     // A TTL that agrees with the setting counts as Weir's, which also makes up for a crash before the record.
@@ -55,7 +53,7 @@ pub fn set_retention(address: &Address, table: &str, days: u32) -> Result<Retent
     }
     if current != wanted {
         let change = if wanted.is_empty() { "REMOVE TTL".to_owned() } else { format!("MODIFY TTL {wanted}") };
-        database.execute(&format!("ALTER TABLE {} {change}", quoted(table)), &[])?;
+        schema.run(&format!("ALTER TABLE {} {change}", quoted(table)))?;
     }
     if recorded != wanted {
         let record = "INSERT INTO weir_retention (name, ttl) SELECT {table:String}, {ttl:String}";
