@@ -25,3 +25,15 @@ need_duckdb() {
 }
 
 need_prometheus() { has prometheus || from_conda prometheus prometheus || missing Prometheus; }
+
+# Unpacked rather than installed, which would start a server. conda-forge's Prometheus comes without it.
+promtool_unpack_debian() (mkdir -p "$1" && cd "$1" && apt-get -qq download prometheus && dpkg-deb -x ./*.deb .)
+
+need_promtool() {
+    local folder=$cache/debian-promtool
+    has promtool && return
+    install_once "$folder" promtool_unpack_debian "$folder" ||
+        { apt-get update -qq >&2 && install_once "$folder" promtool_unpack_debian "$folder"; } ||
+        die "promtool is needed on the PATH"
+    PATH=$PATH:$folder/usr/bin
+}
