@@ -58,7 +58,8 @@ pub fn create_missing_topics(cluster: &Cluster, topics: &[(String, i32)]) -> Res
             }
         })
         .collect();
-    let created = created(&inspector, block_on(admin.create_topics(&missing, &options())))?;
+    let results = change(&inspector, || block_on(admin.create_topics(&missing, &options())))?;
+    let created = created(&inspector, results)?;
     // Brokers learn of a topic a moment after the controller has answered.
     let started = Instant::now();
     for topic in &missing {
@@ -78,14 +79,14 @@ pub(super) fn create_working_topic(
 ) -> Result<(), Fault> {
     let admin = admin(&inspector.cluster, topic)?;
     let replicas = replicas(inspector, &admin, topic)?;
-    let mut results = Ok(Vec::new());
+    let mut results = Vec::new();
     for bytes in WORKING_MESSAGE_BYTES {
         let new = NewTopic::new(topic, partitions as i32, TopicReplication::Fixed(replicas))
             .set("message.timestamp.type", "LogAppendTime")
             .set("cleanup.policy", "delete")
             .set("max.message.bytes", bytes);
-        results = block_on(admin.create_topics([&new], &options()));
-        if !matches!(results.as_deref(), Ok([Err((_, Code::PolicyViolation | Code::InvalidConfig))])) {
+        results = change(inspector, || block_on(admin.create_topics([&new], &options())))?;
+        if !matches!(results[..], [Err((_, Code::PolicyViolation | Code::InvalidConfig))]) {
             break;
         }
     }
@@ -94,7 +95,8 @@ pub(super) fn create_working_topic(
 
 pub(super) fn widen_topic(inspector: &Inspector, topic: &str, partitions: usize) -> Result<(), Fault> {
     let admin = admin(&inspector.cluster, topic)?;
-    let results = block_on(admin.create_partitions([&NewPartitions::new(topic, partitions)], &options()));
+    let wider = NewPartitions::new(topic, partitions);
+    let results = change(inspector, || block_on(admin.create_partitions([&wider], &options())))?;
     created(inspector, results).map(drop)
 }
 
@@ -132,21 +134,34 @@ fn replicas(inspector: &Inspector, admin: &Admin, topic: &str) -> Result<i32, Fa
     let metadata = metadata.map_err(|error| inspector.fault("count the brokers", &error))?;
     let running = (metadata.brokers().len() as i32).clamp(1, MAX_DEFAULT_REPLICAS);
     // A broker that is down is not listed, but can be given a replica.
-    let is_possible = |replicas: &i32| {
-        let trial = NewTopic::new(topic, 1, TopicReplication::Fixed(*replicas));
-        let results = block_on(admin.create_topics([&trial], &options().validate_only(true)));
-        matches!(results.as_deref(), Ok([Ok(_)]))
-    };
-    Ok((running + 1..=MAX_DEFAULT_REPLICAS).rev().find(is_possible).unwrap_or(running))
+    for replicas in (running + 1..=MAX_DEFAULT_REPLICAS).rev() {
+        let trial = NewTopic::new(topic, 1, TopicReplication::Fixed(replicas));
+        let trial_only = options().validate_only(true);
+        if let [Ok(_)] = change(inspector, || block_on(admin.create_topics([&trial], &trial_only)))?[..] {
+            return Ok(replicas);
+        }
+    }
+    Ok(running)
+}
+
+/// Sends a `request` for the controller until that answers. Each broker passes its first one on to the
+/// controller that it knew, and waits 30 s if that has frozen since.
+fn change(
+    inspector: &Inspector,
+    request: impl Fn() -> Result<Vec<TopicResult>, KafkaError>,
+) -> Result<Vec<TopicResult>, Fault> {
+    let is_unanswered = |result: &TopicResult| matches!(result, Err((_, Code::RequestTimedOut | Code::NotController)));
+    keep_asking(3 * TIMEOUT, |_| match request() {
+        Ok(results) if !results.iter().any(is_unanswered) => Ok(results),
+        Ok(_) => Err(inspector.fault("create topics", &KafkaError::AdminOp(Code::RequestTimedOut))),
+        Err(error) => Err(inspector.fault("create topics", &error)),
+    })
 }
 
 /// The names of the topics that did not exist before.
-fn created(
-    inspector: &Inspector,
-    results: Result<Vec<TopicResult>, KafkaError>,
-) -> Result<Vec<String>, Fault> {
+fn created(inspector: &Inspector, results: Vec<TopicResult>) -> Result<Vec<String>, Fault> {
     let mut created = Vec::new();
-    for result in results.map_err(|error| inspector.fault("create topics", &error))? {
+    for result in results {
         match result {
             Ok(topic) => created.push(topic),
             Err((_, Code::TopicAlreadyExists)) => {}

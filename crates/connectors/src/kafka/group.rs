@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use datafusion::arrow::record_batch::RecordBatch;
@@ -48,7 +48,7 @@ struct Membership(Mutex<Share>);
 #[derive(Default)]
 struct Share {
     partitions: Vec<i32>,
-    generation: Option<ConsumerGroupMetadata>,
+    generation: Option<Arc<ConsumerGroupMetadata>>,
     has_changed: bool,
 }
 
@@ -74,7 +74,7 @@ impl ConsumerContext for Membership {
         let mut share = Share { has_changed: true, ..Share::default() };
         let outcome = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
             share.partitions = list.elements().iter().map(|entry| entry.partition()).collect();
-            share.generation = consumer.group_metadata();
+            share.generation = consumer.group_metadata().map(Arc::new);
             consumer.assign(&TopicPartitionList::new())
         } else {
             consumer.unassign()
@@ -199,7 +199,7 @@ impl Member {
                 for (mut entry, commit) in list.elements().into_iter().zip(commits.values()) {
                     entry.set_metadata(&commit.note);
                 }
-                producer.send_offsets_to_transaction(&list, generation, TIMEOUT)
+                loader.send_offsets(list, generation, TIMEOUT)
             });
             loader.flush()?;
             sent.and_then(|()| producer.commit_transaction(TIMEOUT))

@@ -1,6 +1,6 @@
 //! A producer that waits when its queue is full and remembers the first record that failed.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rdkafka::ClientContext;
@@ -17,7 +17,7 @@ const WAIT: Duration = Duration::from_millis(1);
 
 pub struct Loader {
     cluster: Cluster,
-    pub(super) producer: Client<BaseProducer<Receipts>>,
+    pub(super) producer: Arc<Client<BaseProducer<Receipts>>>,
 }
 
 #[derive(Default)]
@@ -61,12 +61,16 @@ impl Loader {
             ("enable.idempotence", "true"),
             ("compression.type", "lz4"),
             ("queue.buffering.max.kbytes", "65536"),
+            // So that a producer with nothing to send has left a frozen broker by the time that it has some.
+            // The second also bounds how long it remembers a group's coordinator.
+            ("topic.metadata.refresh.interval.ms", "1000"),
+            ("metadata.max.age.ms", "3000"),
             // Java's choice, so that a key lands where other producers would put it.
             ("partitioner", "murmur2_random"),
         ];
         Ok(Self {
             cluster: cluster.clone(),
-            producer: cluster.client(Receipts::default(), &[&shared, settings].concat())?,
+            producer: Arc::new(cluster.client(Receipts::default(), &[&shared, settings].concat())?),
         })
     }
 

@@ -19,6 +19,7 @@ mod properties;
 mod queue;
 mod record_key;
 mod rules;
+mod send_offsets;
 mod source;
 mod topic_sink;
 mod topics;

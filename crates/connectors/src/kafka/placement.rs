@@ -26,6 +26,11 @@ impl Placement {
         Self { leaders, followers, told_by }
     }
 
+    /// Every broker with a replica that is in sync.
+    pub fn holders(&self) -> BTreeSet<i32> {
+        self.leaders.values().chain(&self.followers).copied().filter(|&id| id >= 0).collect()
+    }
+
     pub fn partitions(&self) -> Vec<i32> {
         self.leaders.keys().copied().collect()
     }

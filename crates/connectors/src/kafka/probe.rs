@@ -141,9 +141,12 @@ impl Questions {
                 recreated(topic)
             )));
         }
-        // By itself, the reader would leave a frozen leader only when its fetch has timed out.
-        if placement.leaders != self.placement.leaders {
-            Describing::start(&self.reader, topic, placement.told_by, REDIRECT_TIMEOUT)?;
+        // By itself, the reader would leave a frozen leader only when its fetch has timed out. It can ask
+        // only brokers that it knows, and it has forgotten any that was away, so it asks all.
+        if placement.leaders != self.placement.leaders || placement.holders() != self.placement.holders() {
+            for broker in placement.holders() {
+                Describing::start(&self.reader, topic, Some(broker), REDIRECT_TIMEOUT)?;
+            }
         }
         self.placement = placement;
         self.surveyed_at = Some(Instant::now());

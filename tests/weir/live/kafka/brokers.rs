@@ -139,7 +139,10 @@ impl Scene {
         let [wide, narrow] = self.arrivals.lock().unwrap().each_ref().map(|of| of.longest_pause);
         let also = if is_controller { ", the controller" } else { "" };
         println!("{loss:?} {role:?} (broker {broker}{also}): results paused for {wide:.1?} and {narrow:.1?}");
-        self.assert_new_topics_get_three_replicas();
+        // After a frozen controller, Kafka itself takes 30 s to create a topic.
+        if !is_frozen {
+            self.assert_new_topics_get_three_replicas();
+        }
         self.cluster.tell(if is_frozen { "thaw" } else { "start" }, broker);
         self.cluster.await_all_in_sync();
         process
