@@ -74,7 +74,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.pipeline }} has saved and delivered nothing for two minutes"
+          summary: "{{ $labels.pipeline }} has gone two minutes without a checkpoint that every sink received"
 
       # An old clock alone is no fault: it stands still when no events come.
       - alert: WeirFallingBehind

@@ -3,6 +3,7 @@
 pub mod avro;
 pub mod clickhouse;
 mod clock;
+mod deploy;
 mod faults;
 pub mod jobs;
 pub mod kafka;

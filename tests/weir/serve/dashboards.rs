@@ -117,7 +117,9 @@ fn every_prometheus_panel_has_series_and_every_rule_its_metrics() {
         assert_ne!(rule["state"], "firing", "{rule}");
         let words =
             rule["query"].as_str().unwrap().split(|letter: char| !letter.is_alphabetic() && letter != '_');
-        for metric in words.filter(|word| word.starts_with("weir_")) {
+        // That one has a series only after a rebuild from too little.
+        let usual = words.filter(|word| *word != "weir_incomplete_until_seconds");
+        for metric in usual.filter(|word| word.starts_with("weir_")) {
             eventually(metric, || series(metric).filter(|&count| count > 0));
         }
     }

@@ -150,7 +150,8 @@ fn change(
     inspector: &Inspector,
     request: impl Fn() -> Result<Vec<TopicResult>, KafkaError>,
 ) -> Result<Vec<TopicResult>, Fault> {
-    let is_unanswered = |result: &TopicResult| matches!(result, Err((_, Code::RequestTimedOut | Code::NotController)));
+    let is_unanswered =
+        |result: &TopicResult| matches!(result, Err((_, Code::RequestTimedOut | Code::NotController)));
     keep_asking(3 * TIMEOUT, |_| match request() {
         Ok(results) if !results.iter().any(is_unanswered) => Ok(results),
         Ok(_) => Err(inspector.fault("create topics", &KafkaError::AdminOp(Code::RequestTimedOut))),

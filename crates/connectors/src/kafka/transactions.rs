@@ -2,6 +2,7 @@
 //!
 //! After a crash, the marker says which transaction was the last to arrive.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::Offset;
@@ -13,7 +14,8 @@ use weir_engine::{Fault, Stamp};
 use super::client::{Cluster, Inspector, positions};
 use super::loader::Loader;
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+/// Outlasts the replacement of a broker, so that a transaction goes on afterwards instead of starting anew.
+const TIMEOUT: Duration = Duration::from_secs(20);
 const STAMP_FORMAT: &str = "weir1";
 
 /// Where one writer's marker is.
@@ -29,7 +31,7 @@ pub(super) struct Marker {
 pub(super) struct Session {
     pub loader: Loader,
     topic: String,
-    group: ConsumerGroupMetadata,
+    group: Arc<ConsumerGroupMetadata>,
 }
 
 impl Marker {
@@ -65,16 +67,11 @@ impl Marker {
     /// Fences whoever had the transactional `id`, and returns the marker that they left.
     pub fn open(&self, id: &str, settings: &[(&str, &str)]) -> Result<(Session, Option<String>), Fault> {
         let reader = self.reader(true)?;
-        let own = [
-            ("transactional.id", id),
-            ("message.timeout.ms", "10000"),
-            ("linger.ms", "2"),
-            ("retry.backoff.ms", "10"),
-        ];
+        let own = [("transactional.id", id), ("linger.ms", "2"), ("retry.backoff.ms", "10")];
         let loader = Loader::new(&self.cluster, &[&own, settings].concat())?;
         let started = loader.producer.init_transactions(TIMEOUT);
         started.map_err(|error| loader.fault(&format!("use the transactional id `{id}`"), &error))?;
-        let group = reader.consumer.group_metadata();
+        let group = reader.consumer.group_metadata().map(Arc::new);
         let group = group.ok_or_else(|| Fault::Permanent("the marker's client has no group".to_owned()))?;
         Ok((Session { loader, topic: self.topic.clone(), group }, self.read(&reader)?))
     }
@@ -99,10 +96,12 @@ impl Session {
             send(loader)?;
             let marked = positions(topic, [(0, Offset::Offset(0))]).and_then(|offsets| {
                 offsets.elements().iter_mut().for_each(|entry| entry.set_metadata(marker));
-                producer.send_offsets_to_transaction(&offsets, group, TIMEOUT)
+                loader.send_offsets(offsets, group, TIMEOUT)
             });
             // A record's own failure says more than the aborted transaction does.
-            loader.flush()?;
+            if marked != Err(KafkaError::Global(Code::OperationTimedOut)) {
+                loader.flush()?;
+            }
             marked
                 .and_then(|()| producer.commit_transaction(TIMEOUT))
                 .map_err(|error| fault("commit a transaction", error))
