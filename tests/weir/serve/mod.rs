@@ -5,6 +5,7 @@ mod console;
 mod dashboards;
 mod depth;
 mod failover;
+mod healing;
 mod history;
 mod limits;
 mod push;

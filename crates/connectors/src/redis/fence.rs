@@ -63,7 +63,8 @@ impl Clocks {
     pub fn deadlines(&self, lease: &Lease) -> Result<Vec<Deadline>, Fault> {
         // In this order, a freeze between the two shortens the sum.
         let since_reading = self.read_at.elapsed();
-        let ahead_ms = (since_reading + time_left(lease)?).as_millis().min(u32::MAX.into()) as i64;
+        let ahead_ms =
+            since_reading.saturating_add(time_left(lease)?).as_millis().min(u32::MAX.into()) as i64;
         Ok(self.readings_ms.iter().map(|reading_ms| Some(reading_ms + ahead_ms)).collect())
     }
 }

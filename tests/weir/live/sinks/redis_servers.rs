@@ -64,12 +64,15 @@ fn the_documented_users_suffice_over_tls_and_a_refusal_stops_the_job() {
         let (run, space) = ("run job.sql --until-caught-up", weir.prefix.clone());
         assert_mentions(&weir.fails(run), &["invalid peer certificate", "SSL_CERT_FILE"]);
         weir.environment.push(("SSL_CERT_FILE".to_owned(), variable("WEIR_TEST_REDIS_CA")));
+        let keys = format!("~{space}out:* ~lifted:*");
         for (user, take, give, cause) in [
-            ("writer", "off", "on", "WRONGPASS"),
-            ("writer", "-eval", "+eval", "'eval'"),
-            ("writer", "-hset", "+hset", "script"),
             ("reader", "-get", "+get", "'get'"),
             ("reader", "-hgetall", "+hgetall", "script"),
+            // From here on the rows have been looked up, and wait in the checkpoint.
+            ("writer", "off", "on", "WRONGPASS"),
+            ("writer", "resetkeys", keys.as_str(), "~lifted:*"),
+            ("writer", "-eval", "+eval", "'eval'"),
+            ("writer", "-hset", "+hset", "script"),
         ] {
             tell_redis::<()>(&redis.admin_url, &format!("ACL SETUSER {space}{user} {take}"));
             let refusal = weir.start(run).await_failure();
