@@ -141,8 +141,9 @@ fn outage_with_a_slow_producer() -> World {
 
 #[test]
 fn a_partition_waits_for_producers_that_an_outage_has_held_up() {
-    for restart_at in [None, Some(22)] {
+    for (start_at, restart_at) in [(0, None), (17, None), (0, Some(22))] {
         let world = outage_with_a_slow_producer();
+        world.state().now_ms = T0 + start_at * SECOND;
         for until in restart_at.into_iter().chain([130]) {
             world.run_until(COUNTS, T0 + until * SECOND).unwrap();
         }

@@ -8,6 +8,8 @@ use super::frontier::Frontier;
 const MAX_ROWS_AHEAD: usize = 1 << 16;
 /// A producer waits for a frozen broker until its request times out: after 30 s in Java, and 60 s in librdkafka.
 const PRODUCER_RECOVERY_NS: i64 = 65_000_000_000;
+/// A single burst of rows is no sign that more are being held up.
+const SHORTEST_FLOW_NS: i64 = 500_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Rules {
@@ -110,7 +112,8 @@ impl Partition {
 
     /// Its source has been out of reach from `asked_at_ns` until now.
     pub(super) fn interrupt(&mut self, asked_at_ns: i64, wall_ns: i64) {
-        let has_flowed = !self.is_idle && self.has_been_present(self.heard_at_ns);
+        let flowed_ns = self.present_since_ns.map_or(0, |since_ns| self.heard_at_ns - since_ns);
+        let has_flowed = !self.is_idle && flowed_ns >= SHORTEST_FLOW_NS;
         if std::mem::take(&mut self.may_have_flowed) || has_flowed {
             self.outage = Some(Outage { noticed_at_ns: asked_at_ns, last_seen_at_ns: wall_ns });
         } else if self.is_recovering(asked_at_ns) {
@@ -148,12 +151,8 @@ impl Partition {
 
     /// Whether it has been flowing at the present time for the idle time.
     pub(super) fn leads(&self, wall_ns: i64) -> bool {
-        self.has_been_present(wall_ns) && !self.is_silent(wall_ns)
-    }
-
-    fn has_been_present(&self, wall_ns: i64) -> bool {
         let times = self.rules.idle_ns.zip(self.present_since_ns);
-        times.is_some_and(|(idle_ns, since_ns)| wall_ns - since_ns >= idle_ns)
+        times.is_some_and(|(idle_ns, since_ns)| wall_ns - since_ns >= idle_ns) && !self.is_silent(wall_ns)
     }
 
     /// Whether its rows are further behind `newest_ns` than a healthy feed's, and than it has declared.
