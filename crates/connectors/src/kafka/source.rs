@@ -32,7 +32,7 @@ struct Reading {
     partitions: Vec<Partition>,
     consumer: Arc<Reader>,
     prober: Prober,
-    /// An outage that the start has waited out. The first probe reports it, since producers may still be held up.
+    /// The first probe reports it, since producers may still be held up.
     outage_at_start: Option<Fault>,
     span: Span,
     /// The partition to poll first, so that none starves.
@@ -138,6 +138,19 @@ impl KafkaSource {
         }
     }
 
+    /// A start waits for a lost broker to be replaced, so that broker's absence is all that is left to see.
+    fn recent_outage(&self) -> Option<Fault> {
+        let SourceOptions { cluster, topic, .. } = &self.options;
+        let broker = match self.inspector.placement(topic, PROBE_TIMEOUT) {
+            Ok(placement) => placement?.lost_broker?,
+            Err(fault) => return Some(fault),
+        };
+        Some(Fault::Transient(format!(
+            "Kafka at {} has lost broker {broker}, which held `{topic}`",
+            cluster.brokers
+        )))
+    }
+
     fn read_error(&self, partition: Option<(i32, i64)>, error: &KafkaError) -> Result<(), Fault> {
         let topic = &self.options.topic;
         if let (Some((id, next)), Some(Code::AutoOffsetReset | Code::OffsetOutOfRange)) =
@@ -186,7 +199,6 @@ impl Source for KafkaSource {
         let (reader, topic) = (self.reader()?, &self.options.topic);
         let ids = reader.require_topic(topic)?;
         self.topic_id = self.inspector.topic_id(topic, START_TIMEOUT)?;
-        let outage_at_start = self.inspector.offsets_now(topic, &ids, Offset::End, PROBE_TIMEOUT).err();
         let oldest = reader.offsets(topic, &ids, Offset::Beginning, START_TIMEOUT)?;
         let mut ends = reader.offsets(topic, &ids, Offset::End, START_TIMEOUT)?;
         let mut next = match bookmark {
@@ -203,6 +215,7 @@ impl Source for KafkaSource {
                 next.extend(since);
             }
         }
+        let outage_at_start = self.recent_outage();
         let consumer = Arc::new(reader.consumer);
         let prober = Prober::new(&self.inspector, &consumer, topic, self.topic_id.clone());
         let mut reading =

@@ -134,6 +134,8 @@ impl Scene {
             assert!(process.has_ended().is_none() && !process.log().contains("ERROR"));
             self.has_results_of(lost_at_ms + 1000).then_some(())
         });
+        // Even a start that has waited out the loss must know of it, or it would not wait for slower producers.
+        process.await_log("service=\"narrow\"");
         // A second pause would belong to the same loss.
         self.await_results_of(now_ms() + 1000);
         let [wide, narrow] = self.arrivals.lock().unwrap().each_ref().map(|of| of.longest_pause);
