@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 
 use super::proxy::{Mischief, Proxy};
 use super::{COPY, assert_copied, copying, produce_ids};
+use crate::support::assert_mentions;
 use crate::support::services::Installation;
-use crate::support::{assert_mentions, eventually};
 
 fn exception(status: &str, code: u32, text: &str, name: &str) -> Mischief {
     let body = format!("Code: {code}. DB::Exception: {text}. ({name}) (version 26.1.1.1 (official build))\n");
@@ -70,7 +70,7 @@ fn a_job_waits_for_a_sink_says_so_and_carries_on() {
 }
 
 #[test]
-fn an_incurable_error_stops_one_pipeline_before_its_offsets_move() {
+fn a_sink_that_is_refused_keeps_its_rows_while_the_others_go_on() {
     let weir = copying();
     let other =
         COPY[..COPY.find("INSERT INTO history").unwrap()].replace("topic = 'copies'", "topic = 'others'");
@@ -82,7 +82,8 @@ fn an_incurable_error_stops_one_pipeline_before_its_offsets_move() {
     process.await_log("UNKNOWN_TABLE");
     produce_ids(&weir, 0, 5..8);
     weir.await_rows("others", 8);
-    eventually("the failure to show", || (process.page("/health").0 == 503).then_some(()));
+    weir.await_rows("copies", 8);
+    assert_eq!(process.page("/ready").0, 503);
     assert_eq!(weir.offsets("copy", "events")[&0].0, Some(0));
     drop(process);
     weir.database().execute("RENAME TABLE hidden TO history", &[]).unwrap();

@@ -135,20 +135,34 @@ fn a_certain_loss_waits_for_clickhouse_and_a_new_installation_does_not() {
 /// `RESTRICTIONS=100000` with `--nocapture` measures a large one.
 #[test]
 fn many_restrictions_come_back_with_the_pipeline_running_or_not() {
+    let services = OwnServices::up(&["redis", "redis-cluster"]);
+    for name in ["WEIR_REDIS_URL", "WEIR_TEST_REDIS_CLUSTER"] {
+        measure_restoring(&services.variable(name));
+    }
+}
+
+fn measure_restoring(nodes: &str) {
     let count: usize = std::env::var("RESTRICTIONS").map_or(1000, |count| count.parse().unwrap());
-    let (weir, start_ms) = (restricting(), now_ms());
+    let (mut weir, start_ms) = (restricting(), now_ms());
+    weir.set("redis_url", nodes);
+    let nodes = Vec::from_iter(nodes.split(','));
     let (server, pipeline) = (Server::ready(&weir), weir.start("run restrict.sql"));
     weir.produce("given", (0..count).map(|user| alert("user", &user.to_string(), start_ms, 24)));
     let stored = || weir.select("SELECT count() AS n FROM risk_alerts")[0]["n"] == count;
     eventually("the alerts to be stored", || stored().then_some(()));
-    let held = || tell_redis::<usize>(&weir.redis_url, "EVAL return(#redis.call('KEYS','restrict:*')) 0");
+    let held_by = |node: &&str| tell_redis::<usize>(node, "EVAL return(#redis.call('KEYS','restrict:*')) 0");
+    let held = || nodes.iter().map(held_by).sum::<usize>();
     eventually("the restrictions", || (held() == count).then_some(()));
     let measure = |how: &str| {
-        tell_redis::<()>(&weir.redis_url, "FLUSHDB");
+        nodes.iter().for_each(|node| tell_redis(node, "FLUSHALL"));
         let flushed_ms = now_ms();
         assert_eq!(server.reason_for(&(count - 1).to_string()), "user_restricted");
-        println!("{count} restrictions, {how}: the check answered after {} ms", now_ms() - flushed_ms);
-        assert_eq!(held(), count);
+        eventually("all of them", || (held() == count).then_some(()));
+        println!(
+            "{count} restrictions on {} nodes, {how}: back after {} ms",
+            nodes.len(),
+            now_ms() - flushed_ms
+        );
     };
     measure("pipeline running");
     pipeline.stop();

@@ -44,9 +44,13 @@ impl Mirror for RedisSink {
             return Ok(Vec::new());
         }
         let answers = self.writer.with(|session, options| {
-            let deadlines = session.deadlines(lease)?;
-            let scripts = batch.scripts(options, &session.shards, &deadlines)?;
-            Ok(self.ledger.write(session, scripts, &deadlines)?)
+            let mut answers = Vec::new();
+            for part in batch.parts(&session.shards) {
+                let deadlines = session.deadlines(lease)?;
+                let scripts = batch.scripts(part, options, &session.shards, &deadlines)?;
+                answers.extend(self.ledger.write(session, scripts, &deadlines)?);
+            }
+            Ok(answers)
         })?;
         Ok(batch.refusals(answers))
     }
@@ -77,8 +81,12 @@ impl Sink for RedisSink {
             return Ok(());
         }
         let answers = self.writer.with(|session, options| {
-            let scripts = batch.scripts(options, &session.shards, &[])?;
-            Ok(session.run(scripts)?)
+            let mut answers = Vec::new();
+            for part in batch.parts(&session.shards) {
+                let scripts = batch.scripts(part, options, &session.shards, &[])?;
+                answers.extend(session.run(scripts)?);
+            }
+            Ok(answers)
         })?;
         self.refusals = batch.refusals(answers);
         Ok(())

@@ -1,6 +1,6 @@
 //! The steps that restore the slots of a Redis. Any number of servers may take them at once.
 
-use std::collections::BTreeMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use redis::{Cmd, RedisResult};
@@ -31,9 +31,10 @@ pub fn sees_replication(connection: &mut Connection) -> RedisResult<bool> {
     Ok(connection.run::<bool>(vec![call(&PERMISSIONS, vec![mark_key(None)])])? == [true])
 }
 
-/// The slots that are not restored, with their marks.
+/// The slots that are not restored, with their marks. In no order, so that each pipeline keeps every
+/// shard busy.
 pub struct Unrestored {
-    marks: BTreeMap<Option<Slot>, String>,
+    marks: HashMap<Option<Slot>, String>,
     has_slots: bool,
 }
 
@@ -41,11 +42,11 @@ impl Unrestored {
     /// With `was_restored`, a missing mark is a loss and no sign of a new installation.
     pub fn find(connection: &mut Connection, shards: &Shards, was_restored: bool) -> RedisResult<Self> {
         let has_slots = shards.has_slots();
-        let slots = if has_slots { Slot::all().map(Some).collect() } else { vec![None] };
+        let slots: HashSet<_> = if has_slots { Slot::all().map(Some).collect() } else { [None].into() };
         let token = rand::random::<u64>();
         let begin = |&slot| call(&BEGIN, vec![mark_key(slot)]).arg(token).arg(was_restored).take();
         let marks: Vec<Option<String>> = run(connection, slots.iter().map(begin))?;
-        let marks = slots.into_iter().zip(marks).filter_map(|(slot, mark)| Some((slot, mark?))).collect();
+        let marks = slots.iter().zip(marks).filter_map(|(&slot, mark)| Some((slot, mark?))).collect();
         Ok(Self { marks, has_slots })
     }
 
@@ -78,7 +79,7 @@ impl Unrestored {
         script: &str,
         entries: &[Entry],
     ) -> RedisResult<Vec<u64>> {
-        let mut by_slot: BTreeMap<Option<Slot>, Vec<&Entry>> = BTreeMap::new();
+        let mut by_slot: HashMap<Option<Slot>, Vec<&Entry>> = HashMap::new();
         for entry in entries {
             by_slot.entry(self.has_slots.then(|| Slot::of(&entry.key))).or_default().push(entry);
         }

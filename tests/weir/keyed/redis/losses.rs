@@ -174,12 +174,12 @@ fn a_write_that_arrives_after_its_lease_does_nothing_and_a_frozen_redis_times_ou
     assert_mentions(&transient(outcome), &["lease"]);
     assert!(!tell_redis::<bool>(&url, "EXISTS out:100"));
 
-    // Forty scripts, which must not each wait for a timeout of their own.
+    // Many scripts, which must not each wait for a timeout of their own.
     mirrored.write();
     services.script(&["freeze", "redis"]);
     let frozen_ms = now_ms();
     transient(mirrored.try_write(0..10_000, frozen_ms, &lease()));
-    assert!(now_ms() - frozen_ms < 60_000);
+    assert!(now_ms() - frozen_ms < 45_000);
     services.script(&["thaw", "redis"]);
     assert!(mirrored.is_whole(0));
 }
