@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use crate::support::kafka_cluster::KafkaCluster;
 use crate::support::services::{Installation, Process, TIMEOUT};
+use crate::support::traffic::lines;
 use crate::support::{assert_same_rows, eventually, now_ms, time_ms};
 
 /// Without a grace or a key, a window that closes too early stays wrong.
@@ -82,6 +83,10 @@ fn a_lost_broker_only_pauses_results() {
 
     let Scene { weir, .. } = &scene;
     weir.succeeds(&format!("{RUN} --until-caught-up"));
+    // What the topics hold, since a producer that retries through a failover may write a record twice.
+    for (name, _) in PIPELINES {
+        weir.write(&format!("{name}.jsonl"), lines(&weir.consume(name)));
+    }
     weir.succeeds(&format!("{RUN} --input wide=wide.jsonl narrow=narrow.jsonl --output expected"));
     assert_eq!(weir.consume("dead_letters"), [] as [Value; 0]);
     for (name, _) in PIPELINES {
@@ -176,28 +181,23 @@ impl Scene {
         eventually("fresh results", || self.has_results_of(time_ms).then_some(()));
     }
 
-    /// Writes to every partition at the present time, and at the end all of it to files.
+    /// Writes to every partition at the present time.
     fn feed(&self) {
         let producer: BaseProducer =
             self.cluster.impatient_client().set("enable.idempotence", "true").create().unwrap();
-        let mut files = [String::new(), String::new()];
         while !self.is_over.load(Ordering::Relaxed) {
-            let event = format!("{}\n", json!({"ts": now_ms()}));
-            for ((name, partitions), file) in PIPELINES.iter().zip(&mut files) {
+            let event = json!({"ts": now_ms()}).to_string();
+            for (name, partitions) in PIPELINES {
                 let topic = self.weir.topic(name);
-                for partition in 0..*partitions {
+                for partition in 0..partitions {
                     producer
                         .send(BaseRecord::<(), _>::to(&topic).partition(partition).payload(&event))
                         .unwrap();
-                    file.push_str(&event);
                 }
             }
             producer.poll(Duration::from_millis(100));
         }
         producer.flush(TIMEOUT).unwrap();
-        for ((name, _), file) in PIPELINES.iter().zip(files) {
-            self.weir.write(&format!("{name}.jsonl"), file);
-        }
     }
 
     /// Notes when results can be read with `read_committed`.
