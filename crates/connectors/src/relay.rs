@@ -1,7 +1,5 @@
 //! A sink table's service, for rows that another engine has computed.
 
-use std::time::Duration;
-
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_engine::{Committer, Delivery, Fault, Lease, Sink, Stamp, Validator};
 
@@ -66,7 +64,7 @@ impl Destination {
                 stamp,
                 rows,
                 is_former: false,
-                lease: &Lease::of(Duration::MAX),
+                lease: &Lease::of(Lease::ENDLESS),
             }),
         }
     }

@@ -80,7 +80,7 @@ fn the_four_jobs_give_the_embedded_engines_rows_though_workers_and_a_relay_are_k
     std::thread::sleep(Duration::from_secs(5));
     assert_topics_and_tables(&weir, &expected);
     let keys = assert_redis(&mut weir.redis(), &expected);
-    assert_eq!(redis::cmd("DBSIZE").query(&mut weir.redis()), Ok(keys));
+    assert_eq!(crate::live::jobs::keys_of_rows(&weir).len(), keys);
     assert_eq!(weir.consume("dead_letters").len(), 4);
     assert_eq!(weir.prints(&deploy).matches(": unchanged").count(), 4);
 }

@@ -69,30 +69,47 @@ fn a_finished_state_does_nothing_more_unless_started_over() {
 }
 
 #[test]
-fn damage_to_any_file_is_an_error_and_never_a_fresh_start() {
-    let world = half_way();
-    let intact = world.state().files.clone();
-    assert!(intact.len() >= 2);
+fn damage_to_any_file_is_mended_from_kafka_and_is_never_a_fresh_start() {
+    let sql = DAILY.replace("1000", "25");
     let damages: [fn(&mut Vec<u8>); 3] =
         [|file| file.clear(), |file| file.truncate(file.len() - 1), |file| *file.last_mut().unwrap() ^= 1];
-    for name in intact.keys() {
-        for damage in damages.map(Some).into_iter().chain([None]) {
-            let mut files = intact.clone();
-            match damage {
-                Some(damage) => damage(files.get_mut(name).unwrap()),
-                None => drop(files.remove(name)),
-            }
-            world.state().files = files.clone();
-            assert_mentions(&world.run(DAILY, |_| {}).unwrap_err().to_string(), &["is damaged"]);
-            assert_eq!(world.state().files, files);
+    let count = half_way().state().files.len();
+    assert!(count >= 2);
+    for (index, damage) in
+        (0..count).flat_map(|index| damages.map(Some).into_iter().chain([None]).map(move |of| (index, of)))
+    {
+        let world = half_way();
+        let mut files = world.state().files.clone();
+        let name = files.keys().nth(index).unwrap().clone();
+        match damage {
+            Some(damage) => damage(files.get_mut(&name).unwrap()),
+            None => drop(files.remove(&name)),
         }
+        world.state().files = files.clone();
+        let ledger = world.state().ledger.take();
+        assert_mentions(
+            &world.run(&sql, |_| {}).unwrap_err().to_string(),
+            &["is damaged", "cannot be rebuilt"],
+        );
+        assert_eq!(world.state().files, files);
+        world.state().ledger = ledger;
+        world.run(&sql, |_| {}).unwrap();
+        assert_eq!(world.rows("results"), [json!({"k": "a", "total": 30})]);
     }
 }
 
 #[test]
 fn a_later_format_is_refused() {
     let world = half_way();
-    world.state().files.get_mut("manifest").unwrap()["weir-checkpoint ".len()] = b'9';
+    let ledger = world.state().ledger.clone();
+    world
+        .state()
+        .ledger
+        .iter_mut()
+        .for_each(|(head, _)| *head = head.replace(r#""format":2"#, r#""format":9"#));
+    assert_mentions(&world.run(DAILY, |_| {}).unwrap_err().to_string(), &["entry in Kafka has format 9"]);
+    world.state().ledger = ledger;
+    world.state().files.values_mut().next().unwrap()["weir-checkpoint ".len()] = b'9';
     assert_mentions(&world.run(DAILY, |_| {}).unwrap_err().to_string(), &["format 9", "Upgrade Weir"]);
 }
 
@@ -122,11 +139,11 @@ fn a_checkpoint_writes_what_is_new_and_nothing_while_idle() {
         std::mem::take(&mut world.state().bytes_written)
     };
     let first = written_until(T0 + MINUTE / 2);
-    // Only the manifest, once, with the clock as it stood at the stop.
-    assert!(written_until(T0 + MINUTE * 3 / 4) < 2000);
+    // Only the manifests of the start and the stop.
+    assert!(written_until(T0 + MINUTE * 3 / 4) < first / 20);
     written_until(T0 + 2 * MINUTE);
     world.produce(0, T0 + 2 * MINUTE, json!({"ts": T0 + 2 * MINUTE, "k": "7", "n": 1}));
-    assert!((1..first / 20).contains(&written_until(T0 + 4 * MINUTE)));
+    assert!((1..first / 10).contains(&written_until(T0 + 4 * MINUTE)));
 }
 
 /// Uses every kind of reducer, so that a change to the layout of any state shows.
@@ -168,7 +185,7 @@ fn checkpoints_of_every_released_format_open() {
     if let Some(name) = std::env::var_os("WRITE_CHECKPOINT_FIXTURE") {
         // Stopping while the sinks are down leaves the results in the checkpoint's outbox.
         let (world, folder) = (world(), folders.join(name));
-        world.state().sinks_down_from_ms = T0 + 1;
+        world.state().outages.insert("results", 0..i64::MAX);
         world
             .run(sql_of(&folder), |config| {
                 (config.arrival, config.checkpoint_interval) =

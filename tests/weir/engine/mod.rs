@@ -4,6 +4,7 @@ mod checkpoints;
 mod composed;
 mod edits;
 mod grace;
+mod losses;
 mod memory;
 mod per_event;
 mod simulation;

@@ -51,11 +51,12 @@ pub struct State {
     pub crash_at: Option<u64>,
     pub steps: u64,
     pub fault_rate: f64,
-    pub sinks_down_from_ms: i64,
     /// By table: when its service is down.
     pub outages: BTreeMap<&'static str, std::ops::Range<i64>>,
     /// Records that were written earlier have been deleted.
     pub retained_from_ms: i64,
+    /// A job without state reads the records that were written from then on.
+    pub begins_at_ms: i64,
     pub ledger: Option<(String, Vec<u8>)>,
     pub former_stamp: Option<Stamp>,
     /// Like Kafka: rows by table, committed together with a marker.
@@ -97,11 +98,11 @@ impl World {
             crash_at: None,
             steps: 0,
             fault_rate: 0.0,
-            sinks_down_from_ms: i64::MAX,
             committed: BTreeMap::new(),
             markers: BTreeMap::new(),
             outages: BTreeMap::new(),
             retained_from_ms: 0,
+            begins_at_ms: 0,
             ledger: None,
             former_stamp: None,
             lifetime_ms: i64::MAX,
@@ -165,6 +166,12 @@ impl World {
 
     pub fn stats(&self) -> Stats {
         self.state().monitor.stats().clone()
+    }
+
+    pub fn perhaps_lose_state(&self, random: &mut StdRng) {
+        if random.random_bool(0.3) {
+            self.state().files.clear();
+        }
     }
 
     /// Runs live until the wall clock shows `until_ms`.
@@ -277,11 +284,7 @@ impl State {
         // A job outlasts any fault of a sink. So one that has crashed here goes on, to no effect, until it uses the disk.
         let has_crashed = self.step().is_err();
         let is_down = self.outages.get(service).is_some_and(|during| during.contains(&self.now_ms));
-        if has_crashed
-            || is_down
-            || self.now_ms >= self.sinks_down_from_ms
-            || self.random.random_bool(self.fault_rate)
-        {
+        if has_crashed || is_down || self.random.random_bool(self.fault_rate) {
             Err(Fault::Transient("connection reset".to_owned()))
         } else {
             Ok(())
@@ -376,7 +379,9 @@ impl Source for Reader {
         let state = self.world.state();
         let partitions = 0..state.topic_of(&self.table).len();
         let saved = |partition: usize| {
-            bookmark.map_or(0, |bookmark| bookmark.next_offsets[&(partition as i32)] as usize)
+            let first = state.topic_of(&self.table)[partition]
+                .partition_point(|(at_ms, _)| *at_ms < state.begins_at_ms);
+            bookmark.map_or(first, |bookmark| bookmark.next_offsets[&(partition as i32)] as usize)
         };
         self.next = partitions.clone().map(saved).collect();
         if partitions.clone().any(|partition| self.next[partition] < state.start_of(&self.table, partition)) {

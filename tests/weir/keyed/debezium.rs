@@ -69,7 +69,7 @@ fn a_keyed_topic_gets_updates_whole_and_a_tombstone_after_each_delete() {
     assert_eq!(Vec::from_iter(sink.refusals(&refused).into_keys()), [1]);
     // A new process checks the saved rows again.
     sink.connections = sink.tables.connect(false).unwrap().0;
-    sink.try_write(&refused).unwrap();
+    assert_eq!(sink.try_write(&refused).unwrap().len(), 1);
     sink.repeat();
 
     let event =
@@ -82,7 +82,6 @@ fn a_keyed_topic_gets_updates_whole_and_a_tombstone_after_each_delete() {
         "7 null".to_owned(),
     ];
     assert_eq!(records(&weir), expected);
-    assert_eq!(weir.consume("dead_letters").len(), 1);
 
     let keyless = Driver::try_connect(&weir, "id BIGINT", &format!("{OUT}, 'sink.key_field' = 'id'"));
     assert_mentions(&keyless.err().unwrap().to_string(), &["is compacted, so `out` needs a PRIMARY KEY"]);

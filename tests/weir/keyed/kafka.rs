@@ -128,3 +128,23 @@ fn a_key_field_outside_the_primary_key_is_refused() {
     let error = Project::new().write("job.sql", sql).fails("check job.sql");
     assert_mentions(&error, &["`name` is not part of the PRIMARY KEY", "leave out 'sink.key_field'"]);
 }
+
+#[test]
+fn rows_from_an_earlier_format_are_not_written_again_if_its_stamp_has_arrived() {
+    use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+
+    let weir = installation();
+    let mut sink = Driver::connect(&weir, "value TEXT PRIMARY KEY", &format!("{OUT}, format = 'raw_string'"));
+    let state = sink.stamp.state.clone();
+    let group = format!("weir-{}{state}-commits", weir.prefix);
+    let former: BaseConsumer = weir.kafka().set("group.id", group).create().unwrap();
+    let mut marker = rdkafka::TopicPartitionList::new();
+    let mut entry = marker.add_partition(&weir.topic("weir_commits"), 0);
+    entry.set_offset(rdkafka::Offset::Offset(0)).unwrap();
+    entry.set_metadata(format!("weir1 {state} 1 nonce"));
+    former.commit(&marker, CommitMode::Sync).unwrap();
+    sink.is_former = true;
+    sink.write(r#"{"value":"arrived"}"#);
+    sink.write(r#"{"value":"new"}"#);
+    assert_eq!(records(&weir), ["new new"]);
+}

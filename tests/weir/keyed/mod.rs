@@ -7,7 +7,6 @@ mod kafka;
 mod redis;
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use datafusion::arrow::json::ReaderBuilder;
 use datafusion::arrow::record_batch::RecordBatch;
@@ -62,6 +61,7 @@ struct Driver {
     connections: Connections,
     stamp: Stamp,
     last: Option<RecordBatch>,
+    is_former: bool,
 }
 
 impl Driver {
@@ -81,6 +81,7 @@ impl Driver {
             table: pipeline.sinks[0].table.clone(),
             stamp: Stamp { state, number: 0, nonce: "nonce".to_owned(), takes_over: false },
             last: None,
+            is_former: false,
         })
     }
 
@@ -114,10 +115,10 @@ impl Driver {
     }
 
     fn deliver(&mut self) -> Result<Vec<(usize, String)>, Fault> {
-        let (rows, lease) = (self.last.as_ref().unwrap(), &Lease::of(Duration::MAX));
+        let (rows, lease) = (self.last.as_ref().unwrap(), &Lease::of(Lease::ENDLESS));
         match &mut self.connections.outputs[0].destination {
             Destination::Committed(committer) => {
-                committer.deliver(&Delivery { stamp: &self.stamp, rows, is_former: false, lease })
+                committer.deliver(&Delivery { stamp: &self.stamp, rows, is_former: self.is_former, lease })
             }
             Destination::Mirrored(mirror) => {
                 let at_ms = &vec![chrono::Utc::now().timestamp_millis(); rows.num_rows()];

@@ -1,5 +1,6 @@
 //! The commands of the systemd unit and the Kubernetes manifest, run without either.
 
+use crate::support::bucket::TestBucket;
 use crate::support::services::{Installation, Process, variable};
 use crate::support::{JOBS, eventually, repository};
 
@@ -15,15 +16,7 @@ fn leads(process: &Process) -> u64 {
 #[test]
 fn the_units_command_leads_until_it_is_stopped_and_the_manifests_takes_over() {
     let mut weir = Installation::new();
-    for (name, value) in [
-        ("AWS_ENDPOINT", variable("WEIR_TEST_S3_ENDPOINT")),
-        ("AWS_ACCESS_KEY_ID", variable("WEIR_TEST_S3_KEY")),
-        ("AWS_SECRET_ACCESS_KEY", variable("WEIR_TEST_S3_SECRET")),
-        ("AWS_ALLOW_HTTP", "true".to_owned()),
-    ] {
-        weir.environment.push((name.to_owned(), value));
-    }
-    let state = format!("s3://{}/{}deployed", variable("WEIR_TEST_S3_BUCKET"), weir.prefix);
+    let state = TestBucket::of(&mut weir, &variable).url;
     let unit = "deploy/systemd/weir.service";
     let on_a_machine = between(unit, "ExecStart=/usr/local/bin/weir ", "\n")
         .replace("$PIPELINES", &between(unit, "\"PIPELINES=", "\""))

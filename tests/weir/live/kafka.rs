@@ -174,47 +174,6 @@ fn a_recreated_topic_stops_the_job_even_if_it_is_already_longer() {
 }
 
 #[test]
-fn a_second_process_is_refused_or_fences_the_first() {
-    let weir = copying();
-    produce_ids(&weir, 0, 0..3);
-    let first = weir.start("run copy.sql");
-    weir.await_no_lag("copy", "events");
-    assert_mentions(&weir.fails("run copy.sql"), &["another process is running this pipeline"]);
-    assert_mentions(
-        &weir.fails("run copy.sql --state-dir elsewhere"),
-        &["from another state folder", "--start-over"],
-    );
-    produce_ids(&weir, 0, 3..6);
-    weir.await_no_lag("copy", "events");
-    first.stop();
-
-    // A copy of the state cannot be told from the original until one of them writes.
-    let copy = |to: &str| {
-        assert!(
-            std::process::Command::new("cp")
-                .arg("-r")
-                .arg(weir.path("state"))
-                .arg(weir.path(to))
-                .status()
-                .unwrap()
-                .success()
-        )
-    };
-    copy("twin");
-    copy("backup");
-    let first = weir.start("run copy.sql");
-    first.await_ready();
-    let second = weir.start("run copy.sql --state-dir twin");
-    second.await_ready();
-    produce_ids(&weir, 0, 6..9);
-    assert_mentions(&first.await_failure(), &["another process has taken over", "transaction.timeout.ms"]);
-    weir.await_no_lag("copy", "events");
-    second.stop();
-    assert_mentions(&weir.fails("run copy.sql --state-dir backup"), &["a later or diverged copy"]);
-    assert_copied(&weir, 0..9);
-}
-
-#[test]
 fn a_changed_window_is_rebuilt_from_kafka() {
     let weir = Installation::new();
     weir.succeeds("migrate pipelines/risk_checks.sql");

@@ -8,11 +8,13 @@ mod faults;
 pub mod jobs;
 pub mod kafka;
 mod late_alerts;
+mod losses;
 mod per_event;
 mod protobuf;
 pub mod proxy;
 mod revisions;
 mod sinks;
+mod standby;
 mod tools;
 mod udf_edits;
 
@@ -55,5 +57,5 @@ fn assert_copied(weir: &Installation, ids: impl IntoIterator<Item = i64>) {
     let ids = Vec::from_iter(ids);
     assert_eq!(sorted_ids(weir.await_rows("copies", ids.len())), ids);
     assert_eq!(sorted_ids(weir.select("SELECT id FROM history")), ids);
-    assert_eq!(redis::cmd("DBSIZE").query(&mut weir.redis()), Ok(ids.len()));
+    assert_eq!(jobs::keys_of_rows(weir).len(), ids.len());
 }

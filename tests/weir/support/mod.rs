@@ -1,5 +1,6 @@
 //! Runs the `weir` command as a user would, and compares rows.
 
+pub mod bucket;
 pub mod kafka_cluster;
 pub mod services;
 pub mod traffic;

@@ -395,9 +395,17 @@ impl Process {
         self.child.try_wait().unwrap()
     }
 
+    pub fn health(&self) -> Vec<weir_engine::PipelineHealth> {
+        serde_json::from_str(&self.page("/health").1).unwrap()
+    }
+
+    pub fn signal(&self, name: &str) {
+        assert!(Command::new("kill").args(["-s", name, &self.id().to_string()]).status().unwrap().success());
+    }
+
     /// Sends SIGTERM, expects a clean exit and returns the log.
     pub fn stop(mut self) -> String {
-        assert!(Command::new("kill").arg(self.child.id().to_string()).status().unwrap().success());
+        self.signal("TERM");
         assert!(eventually("a clean exit", || self.has_ended()).success(), "{}", self.log());
         self.log()
     }

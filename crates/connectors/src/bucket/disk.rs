@@ -2,7 +2,7 @@
 //!
 //! No name is ever given to two data files, so a copy cannot be out of date.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -21,8 +21,16 @@ pub struct Bucket {
     cache: Cache,
     /// Of the processes on this machine. When one ends, the next need not wait for its lease.
     presence: Presence,
-    /// The copies that were made from the store by this process.
-    fetched: Mutex<BTreeSet<String>>,
+    copies: Mutex<BTreeMap<String, Handling>>,
+}
+
+/// What this process has done with a file's copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Handling {
+    /// So it is no worse than the original.
+    Fetched,
+    /// Other threads may still come upon the same damage.
+    Dropped,
 }
 
 impl Bucket {
@@ -42,7 +50,7 @@ impl Bucket {
         let unusable =
             |error| io::Error::other(format!("cannot keep a cache in {}: {error}", cache.display()));
         let (cache, presence) = (Cache::claim(cache).map_err(unusable)?, Presence::in_folder(cache));
-        Ok(Self { location: location.clone(), store, cache, presence, fetched: Mutex::default() })
+        Ok(Self { location: location.clone(), store, cache, presence, copies: Mutex::default() })
     }
 
     fn fetch(&self, name: &str) -> io::Result<()> {
@@ -57,16 +65,16 @@ impl Bucket {
         outcome?;
         // Another thread may have fetched it meanwhile.
         written.or_else(unless(ErrorKind::AlreadyExists)).map_err(in_cache)?;
-        self.fetched().insert(name.to_owned());
+        self.copies().entry(name.to_owned()).or_insert(Handling::Fetched);
         Ok(())
     }
 
-    fn fetched(&self) -> MutexGuard<'_, BTreeSet<String>> {
-        self.fetched.lock().unwrap_or_else(PoisonError::into_inner)
+    fn copies(&self) -> MutexGuard<'_, BTreeMap<String, Handling>> {
+        self.copies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn forget(&self, name: &str) -> io::Result<()> {
-        self.fetched().remove(name);
+        self.copies().remove(name);
         self.cache.files.remove(name).or_else(unless(ErrorKind::NotFound))
     }
 }
@@ -146,8 +154,8 @@ impl Disk for Bucket {
     }
 
     fn drop_copy(&self, name: &str) -> bool {
-        let is_fresh = self.fetched().contains(name);
-        self.cache.files.remove(name).is_ok() && !is_fresh
+        drop(self.cache.files.remove(name));
+        *self.copies().entry(name.to_owned()).or_insert(Handling::Dropped) == Handling::Dropped
     }
 }
 

@@ -6,6 +6,7 @@ use weir_engine::{Committer, Delivery, Fault, Stamp, Validator, lease_left};
 
 use super::admin::{commit_topic, create_missing_topics, require_topic, topic_rules};
 use super::options::SinkOptions;
+use super::rules::TopicRules;
 use super::topic_sink::{TopicSink, check_keyed};
 use super::transactions::{Marker, Session, marker_of, stamp_in};
 use crate::keys::arrow_fault;
@@ -22,36 +23,33 @@ pub(crate) struct Names {
 
 /// Checks that the sink's topic exists and can take its rows. Changes nothing.
 pub(crate) fn inspect_sink(sink: &SinkOptions) -> Result<(), Fault> {
-    require_topic(&sink.cluster, &sink.topic)?;
-    topic_rules(&sink.cluster, &[&sink.topic])?.into_iter().try_for_each(|rules| check_keyed(sink, rules))
+    check_keyed(sink, rules_of(sink)?)
 }
 
 pub(crate) fn connect_sink(options: &SinkOptions, names: &Names) -> Result<Connected, Fault> {
     let topic = commit_topic(&names.topic_prefix);
-    require_topic(&options.cluster, &options.topic)?;
+    let sink = TopicSink::new(options.clone(), rules_of(options)?)?;
     create_missing_topics(&options.cluster, &[(topic.clone(), 1)])?;
-    let (sink, _) = as_set_now(options)?;
     let id = format!("{}:{}", names.id, options.table);
     let committer = KafkaCommitter {
         marker: Marker::of_stamps(&options.cluster, &topic, &id),
         former_marker: Marker::of_stamps(&options.cluster, &topic, &names.former_id),
-        options: options.clone(),
+        sink: sink.clone(),
         id,
         open: None,
     };
     Ok((Box::new(sink), Box::new(committer)))
 }
 
-/// With the size of the largest message that its topic takes.
-fn as_set_now(options: &SinkOptions) -> Result<(TopicSink, usize), Fault> {
-    let rules = topic_rules(&options.cluster, &[&options.topic])?.pop();
-    let rules =
-        rules.ok_or_else(|| Fault::Transient(format!("Kafka has not described `{}`", options.topic)))?;
-    Ok((TopicSink::new(options.clone(), rules)?, rules.max_message_bytes))
+fn rules_of(SinkOptions { cluster, topic, .. }: &SinkOptions) -> Result<TopicRules, Fault> {
+    require_topic(cluster, topic)?;
+    topic_rules(cluster, &[topic])?
+        .pop()
+        .ok_or_else(|| Fault::Transient(format!("Kafka has not described `{topic}`")))
 }
 
 struct KafkaCommitter {
-    options: SinkOptions,
+    sink: TopicSink,
     /// The transactional id.
     id: String,
     marker: Marker,
@@ -91,8 +89,8 @@ impl Committer for KafkaCommitter {
 
 impl KafkaCommitter {
     fn open(&self) -> Result<Open, Fault> {
-        require_topic(&self.options.cluster, &self.options.topic)?;
-        let (sink, limit) = as_set_now(&self.options)?;
+        let rules = rules_of(&self.sink.options)?;
+        let (sink, limit) = (self.sink.under(rules)?, rules.max_message_bytes);
         let (batch, message) =
             (limit.min(1_000_000).to_string(), limit.clamp(1_000_000, 1_000_000_000).to_string());
         let (session, marker) =

@@ -54,6 +54,11 @@ impl TopicSink {
         Ok(Self { avro: avro.transpose()?, protobuf: protobuf.transpose()?, options, rules })
     }
 
+    /// For a topic whose settings may have changed.
+    pub(super) fn under(&self, rules: TopicRules) -> Result<Self, Fault> {
+        check_keyed(&self.options, rules).map(|()| Self { rules, ..self.clone() })
+    }
+
     pub(super) fn send(&self, loader: &Loader, batch: &RecordBatch) -> Result<(), Fault> {
         let changes = Changes::of(batch);
         if let Some(events) = &self.options.events {

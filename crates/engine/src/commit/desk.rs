@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use weir_state::{Checkpoints, Files, Lease};
+use weir_state::{Checkpoints, Files, Lease, Snapshot};
 
 use super::crew::{Signals, lock};
 use super::outbox::{Outbox, Queue};
+use super::outputs::SinkBatch;
 use super::progress::Progress;
-use super::saver::Commit;
 use super::trail::Offsets;
 use crate::error::Error;
 use crate::retry::RetryPolicy;
@@ -41,6 +41,13 @@ pub(super) struct Papers {
     /// Whether the ledger has an entry to rebuild from.
     pub has_ledger: bool,
     pub ending: Option<Ending>,
+}
+
+/// A snapshot, and the rows that the job has given since the one before.
+pub(crate) struct Commit {
+    pub snapshot: Snapshot,
+    pub progress: Arc<Progress>,
+    pub batches: Vec<SinkBatch>,
 }
 
 /// What the last manifest holds.

@@ -3,24 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_state::{Checkpoints, SavedRows, Snapshot};
+use weir_state::{Checkpoints, SavedRows};
 
 use super::crew::{Errand, Turn};
-use super::desk::Desk;
-use super::outputs::SinkBatch;
-use super::progress::Progress;
+use super::desk::{Commit, Desk};
 use crate::error::Error;
 
 const SERVICE: &str = "state";
 /// Open rows in more parts than this are written again as one, so that the manifest stays short.
 const MAX_PARTS: usize = 16;
-
-/// A snapshot, and the rows that the job has given since the one before.
-pub(crate) struct Commit {
-    pub snapshot: Snapshot,
-    pub progress: Arc<Progress>,
-    pub batches: Vec<SinkBatch>,
-}
 
 pub(super) struct Saver(pub Arc<Desk>);
 

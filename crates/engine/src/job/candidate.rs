@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use weir_state::{Checkpoint, Checkpoints, Disk, Seat, Stamp, Succession, Vacancy};
+use weir_state::{Checkpoint, Checkpoints, Disk, Lease, Seat, Stamp, Succession, Vacancy};
 
+use super::opened::Opened;
+use super::restore::Saved;
 use super::setup::Setup;
 use crate::commit::{Entry, Head, LEDGER_SERVICE, Outbox};
 use crate::error::{Error, Fault};
@@ -39,7 +41,7 @@ impl<'a> Candidate<'a> {
             succession: Succession::new(disk),
             ledger,
             watched: None,
-            has_checked_fit: false,
+            has_checked_fit: setup.config.recovery != Recovery::Resume,
             has_seen_head: false,
         }
     }
@@ -54,7 +56,7 @@ impl<'a> Candidate<'a> {
                     if let Some(checkpoint) =
                         checkpoint.filter(|of| of.has_progress() && !self.has_checked_fit)
                     {
-                        self.setup.check_fit(&checkpoint)?;
+                        Opened::from(Saved::read(&checkpoint, self.setup)?.without_state(), self.setup)?;
                         self.has_checked_fit = true;
                     }
                     self.stand_by(is_known_to_live, format!(" on {}", self.succession.location()))?;
@@ -122,7 +124,7 @@ impl<'a> Candidate<'a> {
         start: Result<Checkpoint, Stamp>,
     ) -> Result<Option<Checkpoints>, Error> {
         let lease =
-            if self.setup.config.checkpoint_in_background { Checkpoints::LEASE } else { Duration::MAX };
+            if self.setup.config.checkpoint_in_background { Checkpoints::LEASE } else { Lease::ENDLESS };
         Ok(self.succession.take(vacancy, start, lease)?)
     }
 

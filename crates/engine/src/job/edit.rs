@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use weir_state::{Checkpoint, SavedState};
 
+use super::opened::Opened;
 use super::replay::Replay;
+use super::restore::Saved;
 use super::retrace::Retrace;
 use super::running::Running;
-use super::setup::{Opened, Setup};
+use super::setup::Setup;
 use crate::commit::Progress;
 use crate::error::Error;
 use crate::ingest::Readers;
@@ -45,9 +47,9 @@ impl Edit {
         else {
             return Ok(None);
         };
-        let saved = setup.read(checkpoint)?.before_edit();
+        let saved = Saved::read(checkpoint, setup)?.before_edit();
         let states = saved.states().to_vec();
-        let mut side = setup.open(saved)?;
+        let mut side = Opened::from(saved, setup)?;
         let is_needed = lanes.make_side(&mut side.dataflow.graph);
         side.dataflow.run_aside(&is_needed);
         side.restored.unfit.retain(|of| is_needed[of.stage]);
@@ -55,7 +57,7 @@ impl Edit {
 
         lanes.make_main(&mut main.dataflow.graph);
         main.dataflow.await_late_results(&lanes.is_awaiting);
-        let stages = main.dataflow.graph.stages.iter().enumerate().filter(|(_, of)| of.identity.is_some());
+        let stages = main.dataflow.graph.saved_stages();
         for ((index, _), saved) in stages.zip(&mut main.restored.template.stages) {
             if lanes.is_aside[index] {
                 // So that nothing takes it for a state that fits.
@@ -77,7 +79,7 @@ impl Edit {
         let mut retrace = {
             let mut flow = || running.turn_without_pause();
             let mut replay = Replay::new(setup, &mut readers, &mut flow);
-            setup.fill(&mut self.side, &mut replay)?;
+            self.side.fill(&mut replay)?;
             Retrace::start(&mut replay, &self.side.progress.bookmarks)?
         };
         let Opened { dataflow, progress, restored } = &mut self.side;
@@ -115,7 +117,7 @@ fn merged_template(
     lanes: &Lanes,
     dataflow: &Dataflow,
 ) -> Progress {
-    let stages = dataflow.graph.stages.iter().enumerate().filter(|(_, of)| of.identity.is_some());
+    let stages = dataflow.graph.saved_stages();
     for (((index, _), side), main) in
         stages.zip(&mut side.stages).zip(main.iter().flat_map(|main| &main.stages))
     {

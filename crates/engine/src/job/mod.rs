@@ -4,6 +4,7 @@ mod candidate;
 mod edit;
 mod history;
 mod intake;
+mod opened;
 mod rebuild;
 mod recover;
 mod refill;

@@ -9,9 +9,10 @@ use weir_plan::Retractions;
 use weir_state::{Files, SavedRows};
 
 use super::history::look_backs;
+use super::opened::Opened;
 use super::replay::{Replay, Truncated};
 use super::retrace::Retrace;
-use super::setup::{Opened, Setup};
+use super::setup::Setup;
 use crate::commit::{
     Dated, Entry, Head, Load, MAX_UNSAVED_BYTES, Outbox, Outputs, Parcel, Point, Progress, Queue, SinkBatch,
 };
@@ -34,12 +35,14 @@ pub(super) fn recover(
         return Err(Error::Ledger("names no place in the sources".to_owned()));
     };
     let from = starting_bookmarks(entry, first, replay)?;
-    setup.note_losses(opened, replay, |_| true);
+    opened.note_losses(replay, |_| true);
     setup.withhold(&mut opened.dataflow.graph, &opened.restored.template, first.clock_ns);
 
     let mut sorter = Sorter::new(setup, head, entry, opened.dataflow.files());
     let mut retrace = Retrace::start(replay, &from)?;
     retrace.goal = (*last.offsets).clone();
+    // A result that existed only on the way, for lack of a late row, would count as one that the sinks have had.
+    retrace.reserve_ns = setup.pipeline.sinks.iter().map(|sink| sink.grace_ns).max().unwrap_or(0);
     for point in &points {
         retrace.go_to(point, replay, &mut opened.dataflow, &mut |mut produced: Produced, letters| {
             produced.results.retain(|(sink, _)| sorter.wants(&setup.pipeline.sinks[*sink].table.name, point));
@@ -52,6 +55,7 @@ pub(super) fn recover(
             }
         })?;
         sorter.sort(outputs.take_unsaved()?, point)?;
+        retrace.reserve_ns = 0;
     }
     outputs.start_counting_anew();
 

@@ -7,13 +7,14 @@ use weir_state::{Checkpoint, Files, SavedState};
 
 use super::rebuild::Unfit;
 use super::refill::{Unfilled, sources_for};
+use super::setup::Setup;
 use crate::commit::{FormerProgress, Progress, StageProgress};
 use crate::error::Error;
 use crate::operators::{Builder, Layout, Panes, STATES};
 use crate::runtime::{Dataflow, Marks, Stage, StageKind};
 use crate::source::Bookmark;
 use crate::time::END;
-use crate::wiring::{Config, Recovery};
+use crate::wiring::Recovery;
 
 /// A checkpoint of any format.
 pub(super) struct Saved<'a> {
@@ -46,7 +47,10 @@ impl Restored {
 }
 
 impl<'a> Saved<'a> {
-    pub fn read(checkpoint: &'a Checkpoint, pipeline: &'a Pipeline, config: &Config) -> Result<Self, Error> {
+    pub fn read(
+        checkpoint: &'a Checkpoint,
+        Setup { pipeline, config, .. }: &'a Setup,
+    ) -> Result<Self, Error> {
         let former: Option<FormerProgress> =
             if checkpoint.format() < 3 { checkpoint.progress()? } else { None };
         let key_seed = config.key_seed;

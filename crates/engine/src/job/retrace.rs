@@ -22,6 +22,8 @@ pub(super) struct Retrace {
     pub frontiers: BTreeMap<PartitionId, Frontier>,
     /// The offsets of the last point, for reports.
     pub goal: BTreeMap<String, Offsets>,
+    /// On the way to a point, the clock stays this far behind that point's watermark.
+    pub reserve_ns: i64,
 }
 
 struct Feed {
@@ -47,7 +49,7 @@ impl Retrace {
                 exhausted: Vec::new(),
             }));
         }
-        Ok(Self { feeds, frontiers: BTreeMap::new(), goal: BTreeMap::new() })
+        Ok(Self { feeds, frontiers: BTreeMap::new(), goal: BTreeMap::new(), reserve_ns: 0 })
     }
 
     /// No row is later here than it was then, since the watermark stays behind the point's.
@@ -66,7 +68,7 @@ impl Retrace {
             );
             let Some(first) = open.iter().position(|partitions| !partitions.is_empty()) else { break };
             self.follow(&open, &mut clock, replay);
-            let watermark_ns = clock.watermark_ns().min(point.watermark_ns);
+            let watermark_ns = clock.watermark_ns().min(point.watermark_ns - self.reserve_ns).max(0);
             if unstepped >= dataflow.step_rows() || dataflow.is_full_of_changes() {
                 advance(dataflow, watermark_ns, watermark_ns, replay, take)?;
                 unstepped = 0;

@@ -372,10 +372,8 @@ impl<'a> Running<'a> {
             landmarks: history.landmarks.clone(),
             ..self.template().cloned().unwrap_or_default()
         };
-        let marks =
-            dataflow.graph.stages.iter().zip(&dataflow.marks).filter(|(stage, _)| stage.identity.is_some());
-        for (stage, (_, marks)) in progress.stages.iter_mut().zip(marks) {
-            stage.marks = *marks;
+        for (saved, (stage, _)) in progress.stages.iter_mut().zip(dataflow.graph.saved_stages()) {
+            saved.marks = dataflow.marks[stage];
         }
         progress
     }

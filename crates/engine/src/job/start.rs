@@ -9,10 +9,12 @@ use weir_state::{Checkpoints, Error as StateError, Files};
 use super::candidate::{Candidate, Plan};
 use super::edit::Edit;
 use super::history::look_backs;
+use super::opened::Opened;
 use super::recover::recover;
 use super::replay::Replay;
+use super::restore::Saved;
 use super::running::{Running, Saving};
-use super::setup::{Opened, Setup};
+use super::setup::Setup;
 use crate::commit::{Commits, Outbox, Outputs, Progress, Route, Services};
 use crate::error::{Error, Fault};
 use crate::ingest::{Readers, Tables};
@@ -116,7 +118,7 @@ fn lead(
         recover(head, entry, &mut replay, &mut opened, &mut outputs)?
     } else {
         if edit.is_none() {
-            setup.fill(&mut opened, &mut replay)?;
+            opened.fill(&mut replay)?;
         }
         Outbox::of(&checkpoint, &opened.progress.trail, retries.wall.now_ns())?
     };
@@ -162,7 +164,7 @@ fn take_over(
             let open = || {
                 checkpoint.require_files(vacancy.names())?;
                 Outbox::of(checkpoint, &Default::default(), 0)?.serve(routes.keys())?;
-                setup.open(setup.read(checkpoint)?)
+                Opened::from(Saved::read(checkpoint, setup)?, setup)
             };
             match open() {
                 Err(damage) if damage.is_damage() => plan = candidate.plan(&mut vacancy, Some(damage))?,
@@ -176,7 +178,8 @@ fn take_over(
             Plan::Wait => continue,
         };
         if let Some(checkpoints) = candidate.take(vacancy, start)? {
-            let opened = opened.map_or_else(|| setup.open(setup.read(checkpoints.latest())?), Ok)?;
+            let opened =
+                opened.map_or_else(|| Opened::from(Saved::read(checkpoints.latest(), setup)?, setup), Ok)?;
             return Ok((checkpoints, plan, opened));
         }
     }

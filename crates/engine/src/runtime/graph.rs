@@ -122,6 +122,11 @@ impl Graph {
         Ok(graph)
     }
 
+    /// Those with state, in the order in which checkpoints list them. Each has its index among all.
+    pub fn saved_stages(&self) -> impl Iterator<Item = (usize, &Stage)> {
+        self.stages.iter().enumerate().filter(|(_, stage)| stage.identity.is_some())
+    }
+
     /// Must be called before rows that may have used a lookup table, or their failures, go anywhere.
     pub fn check_lookups(&self) -> Result<(), Error> {
         self.lookups.iter().try_for_each(|table| table.check())

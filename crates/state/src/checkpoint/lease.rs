@@ -33,6 +33,9 @@ impl Moment {
 }
 
 impl Lease {
+    /// The length for a writer that has no rival.
+    pub const ENDLESS: Duration = Duration::from_hours(100 * 365 * 24);
+
     /// Starts now, and needs no confirmation.
     pub fn of(length: Duration) -> Self {
         let term = Term { since: Some(Moment::now()), lapses: 0, confirmed: Some(0) };

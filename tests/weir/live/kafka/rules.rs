@@ -69,7 +69,7 @@ fn a_row_without_a_key_or_with_a_far_timestamp_is_set_aside() {
 }
 
 #[test]
-fn a_restart_sets_aside_saved_rows_that_the_topic_has_come_to_refuse() {
+fn saved_rows_that_the_topic_has_come_to_refuse_are_set_aside() {
     let weir = Installation::new();
     copy_to(&weir, "format = 'json', 'sink.key_field' = 'name'", "id, name");
     let process = weir.start("run copy.sql");
@@ -78,8 +78,6 @@ fn a_restart_sets_aside_saved_rows_that_the_topic_has_come_to_refuse() {
     let stricter = AlterConfig::new(ResourceSpecifier::Topic(&topic)).set("cleanup.policy", "compact");
     block_on(weir.admin().alter_configs([&stricter], &AdminOptions::new())).unwrap().remove(0).unwrap();
     produce(&weir, &[json!({"id": 0, "name": "a"}), json!({"id": 1}), json!({"id": 2, "name": "b"})]);
-    assert_mentions(&process.await_failure(), &["cannot write records"]);
-    weir.succeeds("run copy.sql --until-caught-up");
     assert_eq!(sorted_ids(weir.await_rows("copies", 2)), [0, 2]);
     assert_mentions(&reasons(&weir, 1).concat(), &["compacted"]);
 }
