@@ -218,5 +218,5 @@ fn checkpoints_of_every_released_format_open() {
         assert_same_rows(&folder.to_string_lossy(), &resumed.rows("results"), &undisturbed.rows("results"));
         opened += 1;
     }
-    assert_eq!(opened, 6);
+    assert_eq!(opened, 8);
 }

@@ -169,7 +169,7 @@ impl<'a> Scene<'a> {
         let mut scene =
             Self { weir, cluster, bucket, random, is_over, processes: Vec::new(), outages: BTreeMap::new() };
         (0..2).for_each(|_| scene.start_process());
-        scene.processes.iter().for_each(|process| _ = process.await_ready());
+        scene.await_leaders();
         scene
     }
 

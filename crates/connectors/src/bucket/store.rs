@@ -3,7 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
@@ -21,6 +21,7 @@ const PART_BYTES: usize = 16 << 20;
 const PARTS_AT_ONCE: usize = 4;
 /// A lease has long lapsed by then. The pipeline starts again, and goes on trying.
 const RETRY_TIME: Duration = Duration::from_secs(10);
+const MAX_REPEATS: usize = 3;
 
 /// Such as `s3://bucket/path`.
 #[derive(Clone)]
@@ -136,14 +137,14 @@ impl Store {
         self.wait(upload.finish()).map(drop)
     }
 
-    /// Fails with `AlreadyExists` if there is such a file.
+    /// Fails with `AlreadyExists` if there is such a file, which an earlier try may have made.
     pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        self.wait(self.objects.put_opts(&self.path(name), bytes.to_vec().into(), PutMode::Create.into()))
-            .map(drop)
+        let (path, mode) = (self.path(name), PutMode::Create);
+        repeat(|| self.wait(self.objects.put_opts(&path, bytes.to_vec().into(), mode.clone().into())).map(drop))
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {
-        self.wait(self.objects.delete(&self.path(name)))
+        repeat(|| self.wait(self.objects.delete(&self.path(name))))
     }
 
     fn path(&self, name: &str) -> Path {
@@ -160,4 +161,16 @@ impl Store {
             io::Error::new(kind, error.to_string())
         })
     }
+}
+
+/// The crate sends these only once if their connection breaks, as one does that the store had closed.
+fn repeat(request: impl Fn() -> io::Result<()>) -> io::Result<()> {
+    let started = Instant::now();
+    for _ in 0..MAX_REPEATS {
+        match request() {
+            Err(error) if error.kind() == io::ErrorKind::NotConnected && started.elapsed() < RETRY_TIME => {}
+            outcome => return outcome,
+        }
+    }
+    request()
 }
