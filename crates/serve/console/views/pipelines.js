@@ -5,7 +5,8 @@ import { badge, card, clock, count, el, empty, failure, loading, show } from "..
 
 /**
  * @typedef {{pipeline: string, phase: string, error: string | null, waiting_for: string[], lag: number,
- *   watermark: string | null, read: number, dead_letters: number, state_bytes: number}} Health
+ *   watermark: string | null, read: number, dead_letters: number, state_bytes: number,
+ *   rebuild: {done: number, total: number} | null, withheld: {view: string}[]}} Health
  */
 
 /** @param {AbortSignal} signal */
@@ -43,6 +44,9 @@ export function healthTiles(signal, isDetailed = false) {
 /** @param {Health} health @param {boolean} isDetailed */
 function tile(health, isDetailed) {
   const { phase, watermark, waiting_for: waitingFor } = health;
+  if (phase === "standby" && waitingFor.length === 0) {
+    return card(health.pipeline, [badge(phase, "good")], el("p", {}, "Ready to take over from the leader."));
+  }
   const behindS = watermark && Math.max(0, Math.round((Date.now() - Date.parse(watermark)) / 1000));
   const figures = [
     ["Lag", count(health.lag)],
@@ -56,13 +60,22 @@ function tile(health, isDetailed) {
     .map(([label, value, className = ""]) =>
       el("div", {}, el("dt", {}, label), el("dd", { className }, value)),
     );
+  const trouble = troubleOf(health);
   const isWaiting = phase === "running" && waitingFor.length > 0;
-  const tone = phase === "failed" ? "bad" : phase === "running" && !isWaiting ? "good" : "warn";
-  const trouble = health.error ?? (isWaiting ? `Waiting for ${waitingFor.join(", ")}` : "");
+  const tone = phase === "failed" ? "bad" : phase === "running" && !trouble ? "good" : "warn";
   return card(
     health.pipeline,
     [badge(isWaiting ? "waiting" : phase, tone)],
     el("p", { className: `notice ${tone}` }, trouble),
     el("dl", { className: "figures" }, ...figures),
   );
+}
+
+/** Empty if all is well. @param {Health} health */
+function troubleOf({ error, waiting_for: waitingFor, rebuild, withheld }) {
+  if (error) return error;
+  if (waitingFor.length > 0) return `Waiting for ${waitingFor.join(", ")}`;
+  if (rebuild) return `Rebuilding: ${count(rebuild.done)} of ${count(rebuild.total)} records read again`;
+  if (withheld.length > 0) return `Withheld as incomplete: ${withheld.map(({ view }) => view).join(", ")}`;
+  return "";
 }
