@@ -25,6 +25,7 @@ from .sections import (
     late_rows,
     latency,
     scaling,
+    standby,
     throughput,
 )
 from .services import Services
@@ -38,6 +39,7 @@ SECTIONS = {
     "scaling": scaling.measure,
     "forms": forms.measure,
     "large_state": large_state.measure,
+    "standby": standby.measure,
     "baseline": baseline.measure,
     "late_rows": late_rows.measure,
     "latency": latency.measure,

@@ -20,7 +20,9 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("WEIR_", "ARROYO__", "CARGO_TARGET_DIR", "CARGO_PROFILE_"))
+    if not name.startswith(
+        ("WEIR_", "AWS_", "ARROYO__", "CARGO_TARGET_DIR", "CARGO_PROFILE_")
+    )
 }
 
 

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from . import closing, results
 from .bench import Bench
 from .inputs import Topic, ending
-from .kafka import PARTITIONS
+from .kafka import PARTITIONS, Reader
 from .process import Cost, cpu_seconds, memory_bytes
 from .results import Row
 from .weir import Live
@@ -53,6 +53,20 @@ def await_checkpoint(weir: Live) -> None:
     weir.process.check()
 
 
+def await_records(weir: Live, records: int) -> None:
+    def has_read_all() -> bool:
+        time.sleep(0.2)
+        return weir.metric("records_read_total") >= records
+
+    weir.process.wait_until(has_read_all, TIMEOUT_SECONDS)
+
+
+def has_probed_alert(reader: Reader, end: datetime) -> bool:
+    """Whether the next rows have an alert on the probes before `end`."""
+    rows, end_ms = map(results.row, reader.poll(0.01)), milliseconds(end)
+    return any(row.end_ms == end_ms and "daily_cap" in row.exact for row in rows)
+
+
 class FilledPipeline:
     """Has read and saved all of `source`, and is not running."""
 
@@ -61,12 +75,7 @@ class FilledPipeline:
         self.file, self.sinks = bench.wire(bench.kafka_only(RISK_CHECKS), source)
         self.restarts: list[Cost] = []
         with self.live() as weir:
-
-            def has_read_all() -> bool:
-                time.sleep(0.2)
-                return weir.metric("records_read_total") >= source.records
-
-            weir.process.wait_until(has_read_all, TIMEOUT_SECONDS)
+            await_records(weir, source.records)
             self.reading_seconds = cost_so_far(weir).wall_seconds
             await_checkpoint(weir)
             self.filling = cost_so_far(weir)
@@ -83,14 +92,10 @@ class FilledPipeline:
         with self.bench.kafka.reader(self.sinks) as reader:
             # So that the time to read the earlier alerts is not counted.
             reader.skip_to_end()
-
-            def has_alerted() -> bool:
-                rows = map(results.row, reader.poll(0.01))
-                end_ms = milliseconds(end)
-                return any(r.end_ms == end_ms and "daily_cap" in r.exact for r in rows)
-
             with self.live() as weir:
-                weir.process.wait_until(has_alerted, TIMEOUT_SECONDS)
+                weir.process.wait_until(
+                    lambda: has_probed_alert(reader, end), TIMEOUT_SECONDS
+                )
                 self.restarts.append(cost_so_far(weir))
                 if is_last:
                     await_checkpoint(weir)

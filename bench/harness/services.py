@@ -19,14 +19,30 @@ class Services:
         self.folder = folder
         # By the name of Weir's setting.
         self.addresses: dict[str, str] = {}
+        self.bucket_url: str | None = None
 
     def address(self, service: str) -> str:
         setting = SETTINGS[service]
         if setting not in self.addresses:
-            words = shlex.split(self.script("up", service))
-            exports = dict(word.split("=", 1) for word in words if "=" in word)
-            self.addresses[setting] = exports[f"WEIR_{setting.upper()}"]
+            self.addresses[setting] = self.start(service)[f"WEIR_{setting.upper()}"]
         return self.addresses[setting]
+
+    def bucket(self) -> str:
+        """Its URL. Processes that start from now on have its login."""
+        if self.bucket_url is None:
+            exports = self.start("minio")
+            ENVIRONMENT.update(
+                AWS_ENDPOINT=exports["WEIR_TEST_S3_ENDPOINT"],
+                AWS_ACCESS_KEY_ID=exports["WEIR_TEST_S3_KEY"],
+                AWS_SECRET_ACCESS_KEY=exports["WEIR_TEST_S3_SECRET"],
+                AWS_ALLOW_HTTP="true",
+            )
+            self.bucket_url = f"s3://{exports['WEIR_TEST_S3_BUCKET']}"
+        return self.bucket_url
+
+    def start(self, service: str) -> dict[str, str]:
+        words = shlex.split(self.script("up", service))
+        return dict(word.split("=", 1) for word in words if "=" in word)
 
     def close(self) -> None:
         self.script("down")
