@@ -140,7 +140,9 @@ impl Store {
     /// Fails with `AlreadyExists` if there is such a file, which an earlier try may have made.
     pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let (path, mode) = (self.path(name), PutMode::Create);
-        repeat(|| self.wait(self.objects.put_opts(&path, bytes.to_vec().into(), mode.clone().into())).map(drop))
+        repeat(|| {
+            self.wait(self.objects.put_opts(&path, bytes.to_vec().into(), mode.clone().into())).map(drop)
+        })
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {
