@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_engine::{
-    DEAD_LETTERS, Decoder, Destination, Fault, Input, Ledger, LookupInput, OffsetLog, Output, Source,
+    AwaitSinks, DEAD_LETTERS, Decoder, Destination, Fault, Input, Ledger, LookupInput, OffsetLog, Output,
+    Source,
 };
 use weir_plan::{Options, Pipeline, PlanError, Table};
 
@@ -19,7 +20,7 @@ use crate::format::Format;
 use crate::kafka::{self, Installation};
 use crate::lookup::LookupSpec;
 use crate::protobuf::ProtobufSource;
-use crate::reconnecting::connect_now_or_later;
+use crate::reconnecting::{self, Attempt};
 use crate::redis::{self, RedisSink};
 use crate::registry::Registry;
 
@@ -123,8 +124,7 @@ pub struct Recording {
     pub ledger: Box<dyn Ledger>,
     /// By source table.
     pub offset_logs: BTreeMap<String, Box<dyn OffsetLog>>,
-    /// Why some sink is out of reach.
-    pub outage: Option<Fault>,
+    pub await_sinks: AwaitSinks,
 }
 
 #[derive(Clone, Copy)]
@@ -208,10 +208,9 @@ impl Tables {
             return Err(Fault::Permanent("a pipeline with checkpoints must read a topic".to_owned()));
         };
         let letters = SinkSpec::Kafka(kafka::SinkOptions::dead_letters(&first.cluster, &self.topic_prefix));
-        let mut outage = None;
-        let outputs =
-            self.sinks.iter().map(|sink| self.connect_sink(sink, &mut outage)).collect::<Result<_, _>>()?;
-        let dead_letters = self.connect_sink(&letters, &mut outage)?;
+        let attempts = self.sinks.iter().chain([&letters]).map(|sink| self.approach(sink));
+        let (mut outputs, await_sinks) = reconnecting::conclude(attempts.collect::<Result<_, _>>()?)?;
+        let dead_letters = outputs.remove(self.sinks.len());
         let mut offset_logs: BTreeMap<String, Box<dyn OffsetLog>> = BTreeMap::new();
         for (table, options) in &sources {
             offset_logs.insert((*table).clone(), Box::new(kafka::GroupOffsets::new(options)?));
@@ -219,30 +218,32 @@ impl Tables {
         let ledger = Box::new(kafka::KafkaLedger::connect(&first.cluster, &self.names_on(&first.cluster))?);
         Ok((
             Connections { inputs, lookups, outputs, dead_letters },
-            Recording { ledger, offset_logs, outage },
+            Recording { ledger, offset_logs, await_sinks },
         ))
     }
 
-    /// Notes in `outage` why it is out of reach, if it is.
-    fn connect_sink(&self, sink: &SinkSpec, outage: &mut Option<Fault>) -> Result<Output, Fault> {
+    fn approach(&self, sink: &SinkSpec) -> Result<Attempt, Fault> {
         match sink.clone() {
             SinkSpec::Kafka(options) => {
                 let names = self.names_on(&options.cluster);
-                connect_now_or_later(Box::new(move || kafka::connect_sink(&options, &names)), outage)
+                Attempt::of_committer(move || kafka::connect_sink(&options, &names))
             }
             SinkSpec::ClickHouse(options) => {
-                connect_now_or_later(Box::new(move || clickhouse::connect_sink(&options)), outage)
+                Attempt::of_committer(move || clickhouse::connect_sink(&options))
             }
             SinkSpec::Redis(options) => {
-                match RedisSink::connect(&options) {
-                    Err(fault @ Fault::Transient(_)) => _ = outage.get_or_insert(fault),
-                    connected => _ = connected?,
-                }
-                let destination = Destination::Mirrored(Box::new(RedisSink::new(&options, &self.client_id)));
-                Ok(Output { validator: Some(Box::new(options)), destination })
+                let output = || Output {
+                    validator: Some(Box::new(options.clone())),
+                    destination: Destination::Mirrored(Box::new(RedisSink::new(&options, &self.client_id))),
+                };
+                let (connected, stand_in) = (output(), output());
+                Attempt::begin(move || RedisSink::connect(&options).map(|_| connected), stand_in)
             }
             SinkSpec::Stdout(stdout) => {
-                Ok(Output { validator: None, destination: Destination::Direct(Box::new(stdout)) })
+                let output =
+                    || Output { validator: None, destination: Destination::Direct(Box::new(stdout.clone())) };
+                let connected = output();
+                Attempt::begin(|| Ok(connected), output())
             }
             SinkSpec::File(path, _) => {
                 let problem =

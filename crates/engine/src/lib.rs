@@ -49,5 +49,5 @@ pub use validate::validate;
 pub use wall::{SystemWall, Wall, format_time};
 pub use weir_state::{Directory, Disk, Lease, Presence, Stamp};
 pub use wiring::{
-    Arrival, Config, Destination, Ending, Input, LookupInput, Output, Recovery, Storage, Wiring,
+    Arrival, AwaitSinks, Config, Destination, Ending, Input, LookupInput, Output, Recovery, Storage, Wiring,
 };

@@ -79,9 +79,11 @@ pub struct Storage {
     pub offset_logs: BTreeMap<String, Box<dyn OffsetLog>>,
     /// Connects the sources once more, to read old rows while new ones flow.
     pub other_inputs: Box<dyn FnMut() -> Result<Vec<Input>, Fault> + Send>,
-    /// Why some sink could not be reached. That stops only a pipeline which has never run.
-    pub outage: Option<Fault>,
+    pub await_sinks: AwaitSinks,
 }
+
+/// Fails if some sink could not be reached. A live pipeline that has run before does not ask.
+pub type AwaitSinks = Box<dyn FnMut() -> Result<(), Fault> + Send>;
 
 pub struct Input {
     pub source: Box<dyn Source>,

@@ -67,7 +67,11 @@ pub fn wire(
     monitor: &Arc<Monitor>,
 ) -> Result<Job> {
     let disk = environment.state.map(StateFolder::open).transpose()?;
-    let mut recording = Recording { ledger: Box::new(NoLedger), offset_logs: BTreeMap::new(), outage: None };
+    let mut recording = Recording {
+        ledger: Box::new(NoLedger),
+        offset_logs: BTreeMap::new(),
+        await_sinks: Box::new(|| Ok(())),
+    };
     let skips_gaps = matches!(environment.connectors, Connectors::Declared { skip_gaps: true });
     let connections = match environment.connectors {
         Connectors::Declared { skip_gaps } => {
@@ -83,9 +87,9 @@ pub fn wire(
         }
     };
     let storage = disk.map(|disk| {
-        let (Recording { ledger, offset_logs, outage }, tables) = (recording, planned.tables.clone());
+        let (Recording { ledger, offset_logs, await_sinks }, tables) = (recording, planned.tables.clone());
         let other_inputs = Box::new(move || tables.connect_sources(skips_gaps));
-        Storage { disk, ledger, offset_logs, other_inputs, outage }
+        Storage { disk, ledger, offset_logs, other_inputs, await_sinks }
     });
     let wiring = Wiring {
         inputs: connections.inputs,

@@ -252,7 +252,7 @@ impl World {
                 ledger: Box::new(self.clone()),
                 offset_logs: BTreeMap::new(),
                 other_inputs: Box::new(inputs),
-                outage: None,
+                await_sinks: Box::new(|| Ok(())),
             }),
             wall: Arc::new(self.clone()),
             monitor: Arc::clone(&self.state().monitor),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use rand::prelude::*;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 
 use super::jobs::{ALL_JOBS, assert_redis, assert_topics_and_tables, keys_of_rows, lengthen_lifetimes};
 use crate::support::bucket::TestBucket;
@@ -124,7 +124,7 @@ fn prepare(weir: &mut Installation, seconds: usize) {
 
 /// At the end, writes what it has sent to files.
 fn feed(weir: &Installation, cluster: &KafkaCluster, is_over: &AtomicBool) {
-    let producer: BaseProducer =
+    let producer: ThreadedProducer<DefaultProducerContext> =
         cluster.impatient_client().set("enable.idempotence", "true").create().unwrap();
     let texts = JOBS.map(|(_, _, file, _)| weir.read(&format!("data/{file}")));
     let mut unsent = texts.each_ref().map(|text| text.lines().enumerate());
@@ -140,7 +140,6 @@ fn feed(weir: &Installation, cluster: &KafkaCluster, is_over: &AtomicBool) {
                 fed.extend([line, "\n"]);
             }
         }
-        producer.poll(Duration::ZERO);
         std::thread::sleep(Duration::from_millis(100));
     }
     producer.flush(Duration::from_secs(120)).unwrap();

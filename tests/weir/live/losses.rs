@@ -125,6 +125,30 @@ fn kafka_gets_every_row_while_clickhouse_or_redis_is_down_even_across_a_restart(
 }
 
 #[test]
+fn a_start_goes_on_without_the_sinks_that_do_not_answer() {
+    let mut weir = copying();
+    let proxies = [&weir.redis_url, &weir.clickhouse_url].map(|url| Proxy::before(url));
+    let set_frozen =
+        |is_frozen| proxies.iter().for_each(|(proxy, _)| proxy.is_frozen.store(is_frozen, Ordering::SeqCst));
+    weir.set("redis_url", &proxies[0].1);
+    weir.set("clickhouse_url", &proxies[1].1);
+    let process = weir.start("run copy.sql");
+    produce_ids(&weir, 0, 0..1);
+    weir.await_no_lag("copy", "events");
+    process.stop();
+
+    set_frozen(true);
+    let process = weir.start("run copy.sql");
+    produce_ids(&weir, 0, 1..3);
+    weir.await_rows("copies", 3);
+    assert!(!proxies[1].0.has_outwaited.load(Ordering::SeqCst), "it waited for its request to time out");
+    set_frozen(false);
+    weir.await_no_lag("copy", "events");
+    process.stop();
+    assert_copied(&weir, 0..3);
+}
+
+#[test]
 fn a_dropped_table_or_dead_letter_topic_holds_up_only_its_own_rows() {
     let weir = copying();
     let process = weir.start("run copy.sql");

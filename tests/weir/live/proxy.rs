@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 /// What to do with the next ClickHouse insert.
 pub enum Mischief {
@@ -17,6 +18,10 @@ pub enum Mischief {
 #[derive(Default)]
 pub struct Proxy {
     pub is_down: AtomicBool,
+    /// Takes requests, and holds them back.
+    pub is_frozen: AtomicBool,
+    /// Whether a client has hung up on a request that was held back.
+    pub has_outwaited: AtomicBool,
     /// Makes a Redis cluster node greet as a single server, as Redis Enterprise does.
     pub hides_cluster: AtomicBool,
     pub inserts: Mutex<VecDeque<Mischief>>,
@@ -36,6 +41,17 @@ impl Proxy {
             }
         });
         (proxy, url)
+    }
+
+    fn hold(&self, client: &TcpStream) {
+        while self.is_frozen.load(Ordering::SeqCst) {
+            client.set_read_timeout(Some(Duration::from_millis(20))).unwrap();
+            if let Ok(length) = client.peek(&mut [0]) {
+                self.has_outwaited.fetch_or(length == 0, Ordering::SeqCst);
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            client.set_read_timeout(None).unwrap();
+        }
     }
 
     fn carry(&self, mut client: &TcpStream, mut server: &TcpStream) {
@@ -60,6 +76,7 @@ impl Proxy {
             let (mut bytes, mut answer) = ([0; 65_536], None);
             while let Ok(length @ 1..) = client.read(&mut bytes) {
                 let request = &bytes[..length];
+                self.hold(client);
                 if request.starts_with(b"POST")
                     && String::from_utf8_lossy(request).contains("insert_deduplication_token")
                 {

@@ -20,7 +20,7 @@ use crate::error::{Error, Fault};
 use crate::ingest::{Readers, Tables};
 use crate::retry::RetryPolicy;
 use crate::stats::Phase;
-use crate::wiring::{Arrival, Config, Ending, Storage, Wiring};
+use crate::wiring::{Arrival, AwaitSinks, Config, Ending, Storage, Wiring};
 
 /// Deeply nested SQL is evaluated recursively.
 const STACK_BYTES: usize = 64 << 20;
@@ -97,11 +97,11 @@ fn lead(
     parts: Parts,
     commits: &mut Option<Commits>,
 ) -> Result<Ending, Error> {
-    let Storage { disk, ledger, offset_logs, mut other_inputs, outage } = storage;
+    let Storage { disk, ledger, offset_logs, mut other_inputs, await_sinks } = storage;
     let Parts { mut readers, mut outputs, routes } = parts;
     let Setup { pipeline, config, retries, .. } = setup;
     let mut candidate = Candidate::new(setup, disk, ledger);
-    let (checkpoints, plan, mut opened) = take_over(setup, &mut candidate, outage, &routes)?;
+    let (checkpoints, plan, mut opened) = take_over(setup, &mut candidate, await_sinks, &routes)?;
     let checkpoint = checkpoints.latest().clone();
     retries.monitor.stats().phase = Phase::Starting;
     tracing::info!(pipeline = config.name, "leading");
@@ -148,16 +148,14 @@ fn lead(
 fn take_over(
     setup: &Setup,
     candidate: &mut Candidate,
-    outage: Option<Fault>,
+    mut await_sinks: AwaitSinks,
     routes: &BTreeMap<String, Route>,
 ) -> Result<(Checkpoints, Plan, Opened), Error> {
     loop {
         let mut vacancy = candidate.await_vacancy()?;
         let mut plan = candidate.plan(&mut vacancy, None)?;
-        if let Some(fault) = &outage
-            && (setup.config.arrival != Arrival::Live || matches!(plan, Plan::Begin(_)))
-        {
-            return Err(Fault::Permanent(fault.to_string()).into());
+        if setup.config.arrival != Arrival::Live || matches!(plan, Plan::Begin(_)) {
+            await_sinks().map_err(|fault| Fault::Permanent(fault.to_string()))?;
         }
         let mut opened = None;
         if let Plan::Resume(checkpoint) = &plan {
