@@ -169,6 +169,8 @@ impl<'a> Scene<'a> {
             Self { weir, cluster, bucket, random, is_over, processes: Vec::new(), outages: BTreeMap::new() };
         (0..2).for_each(|_| scene.start_process());
         scene.await_leaders();
+        // One that has written nothing yet would not start without its sinks.
+        JOBS.iter().for_each(|(.., results)| drop(weir.await_rows(results[0], 1)));
         scene
     }
 

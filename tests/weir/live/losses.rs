@@ -214,6 +214,18 @@ fn object_storage_gets_only_what_is_new_and_outlasts_a_bad_cache_or_file() {
 }
 
 #[test]
+fn a_connection_that_the_object_store_resets_is_no_outage() {
+    let mut weir = copying();
+    let bucket = TestBucket::of(&mut weir, &variable);
+    let (proxy, endpoint) = Proxy::before(&variable("WEIR_TEST_S3_ENDPOINT"));
+    proxy.resets.store(true, Ordering::SeqCst);
+    weir.environment.push(("AWS_ENDPOINT".to_owned(), endpoint));
+    produce_ids(&weir, 0, 0..3);
+    weir.succeeds(&format!("run copy.sql --until-caught-up --state-dir {}", bucket.url));
+    assert_copied(&weir, 0..3);
+}
+
+#[test]
 fn a_wrong_object_store_is_an_error_that_names_the_cause_and_no_secret() {
     let mut weir = copying();
     let bucket = TestBucket::of(&mut weir, &variable);

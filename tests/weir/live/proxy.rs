@@ -22,6 +22,8 @@ pub struct Proxy {
     pub is_frozen: AtomicBool,
     /// Whether a client has hung up on a request that was held back.
     pub has_outwaited: AtomicBool,
+    /// Resets every other connection, once a request has come on it.
+    pub resets: AtomicBool,
     /// Makes a Redis cluster node greet as a single server, as Redis Enterprise does.
     pub hides_cluster: AtomicBool,
     pub inserts: Mutex<VecDeque<Mischief>>,
@@ -35,7 +37,12 @@ impl Proxy {
         let (url, shared) =
             (url.replace(&service, &listener.local_addr().unwrap().to_string()), Arc::clone(&proxy));
         std::thread::spawn(move || {
-            for client in listener.incoming().flatten() {
+            for (number, client) in listener.incoming().flatten().enumerate() {
+                if shared.resets.load(Ordering::SeqCst) && number % 2 == 0 {
+                    // To close it with bytes unread is to reset it.
+                    drop(client.peek(&mut [0]));
+                    continue;
+                }
                 let (proxy, server) = (Arc::clone(&shared), TcpStream::connect(&service).unwrap());
                 std::thread::spawn(move || proxy.carry(&client, &server));
             }
