@@ -41,12 +41,15 @@ impl Attempt {
     }
 }
 
-/// Fails if a sink refuses in time.
-pub(crate) fn conclude(attempts: Vec<Attempt>) -> Result<(Vec<Output>, AwaitSinks), Fault> {
+/// Fails if a sink refuses in time, unless the pipeline `has_been_running`: then nobody is there to be told.
+pub(crate) fn conclude(
+    attempts: Vec<Attempt>,
+    has_been_running: bool,
+) -> Result<(Vec<Output>, AwaitSinks), Fault> {
     let (mut outputs, mut outage, mut unanswered) = (Vec::new(), None, Vec::new());
     for Attempt { answer, deadline, stand_in } in attempts {
         outputs.push(match answer.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
-            Ok(Err(fault @ Fault::Transient(_))) => {
+            Ok(Err(fault)) if has_been_running || matches!(fault, Fault::Transient(_)) => {
                 outage.get_or_insert(fault);
                 stand_in
             }

@@ -199,7 +199,11 @@ impl Tables {
     }
 
     /// Checks that every service which answers has the topics and tables, then connects them.
-    pub fn connect(&self, skip_gaps: bool) -> Result<(Connections, Recording), Fault> {
+    pub fn connect(
+        &self,
+        skip_gaps: bool,
+        has_been_running: bool,
+    ) -> Result<(Connections, Recording), Fault> {
         let inputs = self.connect_sources(skip_gaps)?;
         let lookups = self.lookups.iter().map(LookupSpec::connect).collect::<Result<_, _>>()?;
         let sources =
@@ -209,7 +213,8 @@ impl Tables {
         };
         let letters = SinkSpec::Kafka(kafka::SinkOptions::dead_letters(&first.cluster, &self.topic_prefix));
         let attempts = self.sinks.iter().chain([&letters]).map(|sink| self.approach(sink));
-        let (mut outputs, await_sinks) = reconnecting::conclude(attempts.collect::<Result<_, _>>()?)?;
+        let (mut outputs, await_sinks) =
+            reconnecting::conclude(attempts.collect::<Result<_, _>>()?, has_been_running)?;
         let dead_letters = outputs.remove(self.sinks.len());
         let mut offset_logs: BTreeMap<String, Box<dyn OffsetLog>> = BTreeMap::new();
         for (table, options) in &sources {

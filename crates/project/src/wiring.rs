@@ -27,7 +27,7 @@ pub struct Environment<'a> {
 /// What a pipeline's tables are connected to.
 pub enum Connectors<'a> {
     /// Each to the service that it declares. Results leave from checkpoints, so this needs state.
-    Declared { skip_gaps: bool },
+    Declared { skip_gaps: bool, has_been_running: bool },
     /// Sources and lookups to their services, where nothing is changed, not even an offset.
     ReadOnly {
         /// Topics are read from their ends, not from their beginnings.
@@ -72,11 +72,11 @@ pub fn wire(
         offset_logs: BTreeMap::new(),
         await_sinks: Box::new(|| Ok(())),
     };
-    let skips_gaps = matches!(environment.connectors, Connectors::Declared { skip_gaps: true });
+    let skips_gaps = matches!(environment.connectors, Connectors::Declared { skip_gaps: true, .. });
     let connections = match environment.connectors {
-        Connectors::Declared { skip_gaps } => {
+        Connectors::Declared { skip_gaps, has_been_running } => {
             let connections;
-            (connections, recording) = planned.tables.connect(skip_gaps)?;
+            (connections, recording) = planned.tables.connect(skip_gaps, has_been_running)?;
             connections
         }
         Connectors::ReadOnly { from_now, sinks } => {

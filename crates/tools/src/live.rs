@@ -50,7 +50,7 @@ pub fn tasks<'a>(project: &Project, pipelines: &'a [Planned], options: &'a Optio
 /// Starts the job again whenever it has had to let go of its state.
 fn run(planned: &Planned, state: &StateFolder, options: &Options, monitor: &Arc<Monitor>) -> Result<Ending> {
     tracing::info!(pipeline = planned.name, state = %state, "starting");
-    let mut ending = run_once(planned, state, options, options.recovery, monitor);
+    let mut ending = run_once(planned, state, options, false, monitor);
     let (mut has_started, mut damages, mut checkpoints) = (false, 0, 0);
     loop {
         let cause = match ending {
@@ -72,10 +72,7 @@ fn run(planned: &Planned, state: &StateFolder, options: &Options, monitor: &Arc<
         if monitor.is_stopping() {
             return Ok(Ending::Stopped);
         }
-        // The state that was to be discarded is gone, and the one that has taken its place must stay.
-        let recovery =
-            if options.recovery == Recovery::StartOver { Recovery::Resume } else { options.recovery };
-        ending = run_once(planned, state, options, recovery, monitor);
+        ending = run_once(planned, state, options, true, monitor);
     }
 }
 
@@ -83,9 +80,14 @@ fn run_once(
     planned: &Planned,
     state: &StateFolder,
     options: &Options,
-    recovery: Recovery,
+    has_been_running: bool,
     monitor: &Arc<Monitor>,
 ) -> Result<Ending> {
+    let recovery = match options.recovery {
+        // The state that was to be discarded is gone, and the one that has taken its place must stay.
+        Recovery::StartOver if has_been_running => Recovery::Resume,
+        recovery => recovery,
+    };
     let config = Config {
         recovery,
         publishes_incomplete: options.publishes_incomplete,
@@ -95,7 +97,7 @@ fn run_once(
     };
     let environment = Environment {
         state: Some(state),
-        ..Environment::new(Connectors::Declared { skip_gaps: options.skip_gaps })
+        ..Environment::new(Connectors::Declared { skip_gaps: options.skip_gaps, has_been_running })
     };
     Ok(wire(planned, config, environment, monitor)?.run()?)
 }

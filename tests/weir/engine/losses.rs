@@ -247,6 +247,22 @@ fn totals_without_a_bound_are_withheld_for_good_and_then_given_whole() {
 }
 
 #[test]
+fn a_lost_state_is_not_rebuilt_with_sql_that_would_leave_stale_totals() {
+    let sql = "CREATE TABLE totals (k BIGINT PRIMARY KEY, rows BIGINT) WITH (connector = 'simulated');
+        INSERT INTO totals SELECT id % 2 AS k, count(*) AS rows FROM events GROUP BY 1;";
+    let (world, edited) = (steady(1), sql.replace("count(*)", "2 * count(*)"));
+    world.run_until(sql, T0 + 2 * MINUTE).unwrap();
+    world.state().files.clear();
+    for (other, sink) in [(&edited, "`totals`"), (&sql.replace("totals", "sums"), "`sums`")] {
+        let refusal = world.run_until(other, T0 + 3 * MINUTE).unwrap_err().to_string();
+        assert_mentions(&refusal, &[sink, "the SQL that ran last"]);
+    }
+    world.run_until(sql, T0 + 3 * MINUTE).unwrap();
+    finish(&world, &edited);
+    assert_eq!(world.table("totals", &["k"]), [json!({"k": 0, "rows": 60}), json!({"k": 1, "rows": 60})]);
+}
+
+#[test]
 fn only_the_sessions_that_began_among_deleted_rows_are_withheld() {
     let sql = "INSERT INTO results SELECT k, rows FROM (
         SELECT session(INTERVAL '20 seconds') AS window, CASE WHEN id < 720 AND id % 3 = 0 THEN 'long' ELSE k END AS k, count(*) AS rows

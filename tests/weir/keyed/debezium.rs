@@ -68,7 +68,7 @@ fn a_keyed_topic_gets_updates_whole_and_a_tombstone_after_each_delete() {
     let refused = format!("-{other_half}\n{large}\n-{large}");
     assert_eq!(Vec::from_iter(sink.refusals(&refused).into_keys()), [1]);
     // A new process checks the saved rows again.
-    sink.connections = sink.tables.connect(false).unwrap().0;
+    sink.connections = sink.tables.connect(false, false).unwrap().0;
     assert_eq!(sink.try_write(&refused).unwrap().len(), 1);
     sink.repeat();
 

@@ -76,7 +76,7 @@ impl Driver {
         let state = format!("{:08x}", rand::random::<u32>());
         let tables = Tables::read(&state, &pipeline, &installation).unwrap();
         Ok(Self {
-            connections: tables.connect(false)?.0,
+            connections: tables.connect(false, false)?.0,
             tables,
             table: pipeline.sinks[0].table.clone(),
             stamp: Stamp { state, number: 0, nonce: "nonce".to_owned(), takes_over: false },
@@ -110,7 +110,7 @@ impl Driver {
 
     /// As after a crash: a new process offers the last batch again.
     fn repeat(&mut self) {
-        self.connections = self.tables.connect(false).unwrap().0;
+        self.connections = self.tables.connect(false, false).unwrap().0;
         self.deliver().unwrap();
     }
 

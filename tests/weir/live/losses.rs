@@ -164,11 +164,15 @@ fn a_dropped_table_or_dead_letter_topic_holds_up_only_its_own_rows() {
         (process.health()[0].waiting_for == ["dead_letters", "history"]).then_some(())
     });
     assert_mentions(&process.log(), &["its rows wait until this is mended", "has no table `history`"]);
+    // Nor do they keep it from starting anew by itself.
+    std::fs::rename(weir.path("state"), weir.path("lost")).unwrap();
+    produce_ids(&weir, 0, 2..3);
+    weir.await_rows("copies", 3);
     weir.database().execute("RENAME TABLE elsewhere TO history", &[]).unwrap();
     weir.succeeds("migrate copy.sql");
     weir.await_no_lag("copy", "events");
     process.stop();
-    assert_copied(&weir, 0..2);
+    assert_copied(&weir, 0..3);
     assert_eq!(weir.consume("dead_letters").len(), 2);
 }
 

@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use redis::{Cmd, RedisResult};
-use weir_engine::{Fault, Lease};
+use weir_engine::{Fault, Lease, lease_left};
 
 use super::address::Address;
 use super::connection::Connection;
@@ -64,13 +64,7 @@ impl Clocks {
         // In this order, a freeze between the two shortens the sum.
         let since_reading = self.read_at.elapsed();
         let ahead_ms =
-            since_reading.saturating_add(time_left(lease)?).as_millis().min(u32::MAX.into()) as i64;
+            since_reading.saturating_add(lease_left(lease)?).as_millis().min(u32::MAX.into()) as i64;
         Ok(self.readings_ms.iter().map(|reading_ms| Some(reading_ms + ahead_ms)).collect())
     }
-}
-
-pub(super) fn time_left(lease: &Lease) -> Result<Duration, Fault> {
-    let lapsed =
-        || Fault::Transient("the lease on the state has run out, so nothing is written to Redis".into());
-    lease.left().ok_or_else(lapsed)
 }

@@ -1,10 +1,10 @@
 //! The connection of one sink, made when first needed and again after a fault.
 
 use redis::{Cmd, FromRedisValue, RedisResult};
-use weir_engine::{Fault, Lease};
+use weir_engine::{Fault, Lease, lease_left};
 
 use super::connection::Connection;
-use super::fence::{Clocks, Deadline, time_left};
+use super::fence::{Clocks, Deadline};
 use super::options::SinkOptions;
 use super::shards::Shards;
 
@@ -81,7 +81,7 @@ impl Session {
 
     /// When `lease` ends, by the clock of each shard.
     pub fn deadlines(&mut self, lease: &Lease) -> Result<Vec<Deadline>, Failure> {
-        time_left(lease)?;
+        lease_left(lease)?;
         let clocks = match self.clocks.take().filter(Clocks::are_fresh) {
             Some(clocks) => clocks,
             None => Clocks::read(&mut self.connection, &self.shards)?,

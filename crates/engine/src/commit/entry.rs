@@ -46,6 +46,8 @@ pub(crate) struct Cursor {
     pub parcels: Vec<Milestone>,
     /// Of a mirror: no row that it should still have was due earlier.
     pub kept_since_ns: Option<i64>,
+    /// Of a sink of updating rows: which it holds.
+    pub rows_identity: Option<String>,
 }
 
 impl Head {
@@ -81,7 +83,8 @@ impl Entry {
         let cursors = outbox.queues.iter().map(|(table, queue)| {
             let parcels = queue.parcels.iter().take(MAX_PARCELS).map(|parcel| parcel.end.clone()).collect();
             let kept_since_ns = queue.kept.since_ns();
-            (table.clone(), Cursor { delivered: queue.delivered.clone(), parcels, kept_since_ns })
+            let (delivered, rows_identity) = (queue.delivered.clone(), progress.updating_rows(table));
+            (table.clone(), Cursor { delivered, parcels, kept_since_ns, rows_identity })
         });
         let mut entry = Self {
             trail: outbox.trail.clone(),

@@ -94,6 +94,12 @@ impl Progress {
         self.stages.iter().map(|stage| stage.marks.closed_ns).fold(self.settled_ns, i64::max)
     }
 
+    /// The identity of the rows that a sink of updating rows holds, and of its key.
+    pub fn updating_rows(&self, table: &str) -> Option<String> {
+        let mut stages = self.stages.iter().filter(|stage| stage.view == table);
+        stages.find_map(|stage| Some(format!("{} {}", stage.identity, stage.rows.as_ref()?)))
+    }
+
     /// Makes it fit this version, this pipeline, and the user's word on incomplete results.
     pub fn adapt(&mut self, pipeline: &Pipeline, publishes_incomplete: bool) {
         self.add_history();

@@ -21,6 +21,8 @@ use crate::error::Error;
 use crate::runtime::Produced;
 use crate::source::{Bookmark, Span};
 
+const EDIT_LATER: &str = "Rebuild the state with the SQL that ran last, and edit it then";
+
 /// `opened` has no state at first. Afterwards it is as the job was at the ledger's last point.
 pub(super) fn recover(
     head: &Head,
@@ -34,6 +36,7 @@ pub(super) fn recover(
     let (Some(first), Some(last)) = (points.first(), points.last()) else {
         return Err(Error::Ledger("names no place in the sources".to_owned()));
     };
+    check_updated_sinks(entry, setup, &opened.restored.template)?;
     let from = starting_bookmarks(entry, first, replay)?;
     opened.note_losses(replay, |_| true);
     setup.withhold(&mut opened.dataflow.graph, &opened.restored.template, first.clock_ns);
@@ -78,6 +81,20 @@ pub(super) fn recover(
     Ok(sorter.outbox)
 }
 
+/// A sink of updating rows gets only differences, so a rebuild must arrive at the very rows that it has.
+fn check_updated_sinks(entry: &Entry, setup: &Setup, template: &Progress) -> Result<(), Error> {
+    for table in setup.pipeline.sinks.iter().map(|sink| &sink.table.name) {
+        let Some(own) = template.updating_rows(table) else { continue };
+        let cursor = entry.cursors.get(table);
+        if cursor.is_none_or(|cursor| cursor.rows_identity.as_ref().is_some_and(|held| *held != own)) {
+            return Err(Error::Ledger(format!(
+                "shows that `{table}` has other rows than this SQL gives. {EDIT_LATER}"
+            )));
+        }
+    }
+    Ok(())
+}
+
 /// By source table. Notes in `replay` what the sources have lost.
 fn starting_bookmarks(
     entry: &Entry,
@@ -91,9 +108,7 @@ fn starting_bookmarks(
     for (source, planned) in pipeline.sources.iter().enumerate().filter(|(_, of)| !of.is_constant) {
         let table = &planned.table.name;
         let Some((bookmark, landmarks)) = entry.bookmarks.get(table).zip(entry.landmarks.get(table)) else {
-            return Err(Error::Ledger(format!(
-                "knows no source `{table}`. Rebuild the state with the SQL that ran last, and edit it then"
-            )));
+            return Err(Error::Ledger(format!("knows no source `{table}`. {EDIT_LATER}")));
         };
         let reader = &mut replay.readers.readers[source].source;
         reader.start(Some(bookmark), Span::Endless)?;
