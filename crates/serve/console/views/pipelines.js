@@ -45,7 +45,8 @@ export function healthTiles(signal, isDetailed = false) {
 function tile(health, isDetailed) {
   const { phase, watermark, waiting_for: waitingFor } = health;
   if (phase === "standby" && waitingFor.length === 0) {
-    return card(health.pipeline, [badge(phase, "good")], el("p", {}, "Ready to take over from the leader."));
+    const notice = el("p", { className: "notice" }, "Ready to take over from the leader.");
+    return card(health.pipeline, [badge(phase, "good")], notice);
   }
   const behindS = watermark && Math.max(0, Math.round((Date.now() - Date.parse(watermark)) / 1000));
   const figures = [
