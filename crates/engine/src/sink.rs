@@ -105,5 +105,5 @@ pub struct Delivery<'a> {
 
 /// For how much longer a leader may write.
 pub fn lease_left(lease: &Lease) -> Result<Duration, Fault> {
-    lease.left().ok_or_else(|| Fault::Transient("this process is not sure that it still leads".to_owned()))
+    lease.left().ok_or_else(|| Fault::Transient("this process is not sure of its lease any more".to_owned()))
 }

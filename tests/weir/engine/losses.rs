@@ -146,7 +146,7 @@ fn an_emptied_mirror_gets_what_is_still_live_even_from_a_rebuilt_state() {
 fn a_state_that_is_lost_at_any_step_is_rebuilt_with_each_sinks_backlog() {
     let reference = undisturbed(3, RULES);
     let mut random = StdRng::seed_from_u64(1);
-    for step in (1..900).step_by(17) {
+    for step in (1..900).step_by(7) {
         let world = steady(3);
         let down = *["results", "history", "latest", "dead_letters", "none"].choose(&mut random).unwrap();
         world.state().outages.insert(down, T0 + random.random_range(0..MINUTE)..T0 + 3 * MINUTE);
@@ -334,27 +334,29 @@ fn other_rules_flow_while_an_edited_one_is_rebuilt_and_that_one_misses_nothing()
         "SELECT 'long' AS rule, window.end AS e, total FROM (SELECT hop(INTERVAL '10 seconds', INTERVAL '5 minutes') AS window, sum(n) AS total FROM events GROUP BY 1)",
         "SELECT 'long' AS rule, ts AS e, sum(n) OVER (ORDER BY ts RANGE INTERVAL '5 minutes' PRECEDING) AS total FROM events",
     );
-    for (before, from, to, crashes) in [
-        (RULES, "'5 minutes'", "'20 minutes'", true),
-        (RULES, "'5 minutes') AS window, sum(n)", "'5 minutes') AS window, sum(2 * n)", false),
-        (&per_event, "'5 minutes'", "'20 minutes'", true),
+    for (before, from, to) in [
+        (RULES, "'5 minutes'", "'20 minutes'"),
+        (RULES, "'5 minutes') AS window, sum(n)", "'5 minutes') AS window, sum(2 * n)"),
+        (&per_event, "'5 minutes'", "'20 minutes'"),
     ] {
         let after = before.replace(from, to);
         let (old, new) = (undisturbed(40, before), undisturbed(40, &after));
-        let world = edited(before, &after, crashes);
-        assert_same_rows("short", &of_rule(&world, "short"), &of_rule(&new, "short"));
-        let (got, mut expected) = (of_rule(&world, "long"), of_rule(&old, "long"));
-        let edit_ms = got
-            .iter()
-            .filter(|row| expected.contains(row))
-            .map(|row| time_ms(&row["e"]))
-            .filter(|&at| at < T0 + 31 * MINUTE)
-            .max()
-            .unwrap();
-        assert!((T0 + 30 * MINUTE - 11 * SECOND..=T0 + 30 * MINUTE).contains(&edit_ms));
-        expected.retain(|row| time_ms(&row["e"]) <= edit_ms);
-        expected.extend(of_rule(&new, "long").into_iter().filter(|row| time_ms(&row["e"]) > edit_ms));
-        assert_same_rows(to, &got, &expected);
+        for crashes in [false, true] {
+            let world = edited(before, &after, crashes);
+            assert_same_rows("short", &of_rule(&world, "short"), &of_rule(&new, "short"));
+            let (got, mut expected) = (of_rule(&world, "long"), of_rule(&old, "long"));
+            let edit_ms = got
+                .iter()
+                .filter(|row| expected.contains(row))
+                .map(|row| time_ms(&row["e"]))
+                .filter(|&at| at < T0 + 31 * MINUTE)
+                .max()
+                .unwrap();
+            assert!((T0 + 30 * MINUTE - 11 * SECOND..=T0 + 30 * MINUTE).contains(&edit_ms));
+            expected.retain(|row| time_ms(&row["e"]) <= edit_ms);
+            expected.extend(of_rule(&new, "long").into_iter().filter(|row| time_ms(&row["e"]) > edit_ms));
+            assert_same_rows(to, &got, &expected);
+        }
     }
 }
 

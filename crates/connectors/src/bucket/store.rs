@@ -139,10 +139,9 @@ impl Store {
 
     /// Fails with `AlreadyExists` if there is such a file, which an earlier try may have made.
     pub fn create(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
-        let (path, mode) = (self.path(name), PutMode::Create);
-        repeat(|| {
-            self.wait(self.objects.put_opts(&path, bytes.to_vec().into(), mode.clone().into())).map(drop)
-        })
+        let path = self.path(name);
+        let put = || self.objects.put_opts(&path, bytes.to_vec().into(), PutMode::Create.into());
+        repeat(|| self.wait(put()).map(drop))
     }
 
     pub fn remove(&self, name: &str) -> io::Result<()> {

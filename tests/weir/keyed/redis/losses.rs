@@ -163,15 +163,15 @@ fn a_write_that_arrives_after_its_lease_does_nothing_and_a_frozen_redis_times_ou
     };
     let lapsed = Lease::of(Duration::from_millis(1));
     eventually("the lease to lapse", || lapsed.left().is_none().then_some(()));
-    assert_mentions(&transient(mirrored.try_write(100..101, now_ms(), &lapsed)), &["still leads"]);
-    assert_mentions(&transient(mirrored.sink.vouch(&stamp(1), &lapsed)), &["still leads"]);
+    assert_mentions(&transient(mirrored.try_write(100..101, now_ms(), &lapsed)), &["lease"]);
+    assert_mentions(&transient(mirrored.sink.vouch(&stamp(1), &lapsed)), &["lease"]);
 
     // The write leaves while the lease holds, and is held up on its way.
     let mut admin = redis::Client::open(url.as_str()).unwrap().get_connection().unwrap();
     mirrored.write();
     redis::cmd("CLIENT").arg("PAUSE").arg(3000).exec(&mut admin).unwrap();
     let outcome = mirrored.try_write(100..101, now_ms(), &Lease::of(Duration::from_secs(2)));
-    transient(outcome);
+    assert_mentions(&transient(outcome), &["lease"]);
     assert!(!tell_redis::<bool>(&url, "EXISTS out:100"));
 
     // Many scripts, which must not each wait for a timeout of their own.
