@@ -176,22 +176,24 @@ fn a_dropped_table_or_dead_letter_topic_holds_up_only_its_own_rows() {
     assert_eq!(weir.consume("dead_letters").len(), 2);
 }
 
-/// Its state grows with each id.
+/// Its state grows with each id, by that id's `size`.
 const DISTINCT: &str = "
-    CREATE TABLE events (id BIGINT NOT NULL, note TEXT) WITH (
+    CREATE TABLE events (id BIGINT NOT NULL, size BIGINT) WITH (
       connector = 'kafka', bootstrap_servers = '${kafka_brokers}', topic = 'events', format = 'json');
-    CREATE TABLE copies (id BIGINT PRIMARY KEY, note TEXT) WITH (
+    CREATE TABLE copies (id BIGINT PRIMARY KEY, size BIGINT) WITH (
       connector = 'kafka', bootstrap_servers = '${kafka_brokers}', topic = 'copies', format = 'json');
-    INSERT INTO copies SELECT id, max(note) FROM events GROUP BY id;";
+    INSERT INTO copies SELECT id, length(max(repeat('x', size))) FROM events GROUP BY id;";
 
 #[test]
 fn object_storage_gets_only_what_is_new_and_outlasts_a_bad_cache_or_file() {
     let mut weir = Installation::new();
     let bucket = TestBucket::of(&mut weir, &variable);
     weir.write("distinct.sql", DISTINCT).succeeds("migrate distinct.sql");
+    // Pieces of like size are merged and uploaded again, and Kafka's fetches decide the pieces. So
+    // one id outweighs all others, and takes more than one request.
+    let size = |id| if id == 0 { 18_000_000 } else { 1000 };
     let run = |ids: std::ops::Range<i64>| {
-        // Together they take more than one request.
-        weir.produce("events", ids.map(|id| (0, json!({"id": id, "note": "x".repeat(90_000)}).to_string())));
+        weir.produce("events", ids.map(|id| (0, json!({"id": id, "size": size(id)}).to_string())));
         let process =
             weir.start(&format!("run distinct.sql --state-dir {} --checkpoint-interval 2s", bucket.url));
         process.await_ready();
@@ -200,6 +202,7 @@ fn object_storage_gets_only_what_is_new_and_outlasts_a_bad_cache_or_file() {
     };
     run(0..200);
     let first = bucket.files("distinct");
+    assert!(first.values().any(|&size| size > 16 << 20), "{first:?}");
     run(199..201);
     let second = bucket.files("distinct");
     let added: u64 = second.iter().filter(|(name, _)| !first.contains_key(*name)).map(|(_, size)| size).sum();
