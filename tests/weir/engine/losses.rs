@@ -160,6 +160,17 @@ fn a_state_that_is_lost_at_any_step_is_rebuilt_with_each_sinks_backlog() {
 }
 
 #[test]
+fn a_state_that_is_lost_while_it_is_taken_over_is_rebuilt() {
+    let world = steady(3);
+    world.state().outages.insert("history", T0 + MINUTE..T0 + 3 * MINUTE);
+    world.run_until(RULES, T0 + 2 * MINUTE).unwrap();
+    world.state().loses_files_at_takeover = true;
+    finish(&world, RULES);
+    assert!(!world.state().loses_files_at_takeover);
+    assert_same_sinks(&world, &undisturbed(3, RULES));
+}
+
+#[test]
 fn a_rebuild_reads_back_only_as_far_as_windows_and_their_grace_need() {
     let world = steady(60);
     (world.state().lifetime_ms, world.state().grace_ms) = (0, Some(MINUTE));

@@ -47,6 +47,8 @@ pub struct State {
     pub bytes_written: usize,
     pub bytes_read: usize,
     pub disk_is_full: bool,
+    /// Once, after a job has read them and before it leads.
+    pub loses_files_at_takeover: bool,
     /// The process dies at this step, counting every action that has an effect.
     pub crash_at: Option<u64>,
     pub steps: u64,
@@ -95,6 +97,7 @@ impl World {
             bytes_written: 0,
             bytes_read: 0,
             disk_is_full: false,
+            loses_files_at_takeover: false,
             crash_at: None,
             steps: 0,
             fault_rate: 0.0,
@@ -363,6 +366,14 @@ impl Disk for World {
         let mut state = self.state();
         state.step()?;
         state.files.remove(name);
+        Ok(())
+    }
+
+    fn sign_in(&self, _id: &str) -> io::Result<()> {
+        let mut state = self.state();
+        if std::mem::take(&mut state.loses_files_at_takeover) {
+            state.files.clear();
+        }
         Ok(())
     }
 }

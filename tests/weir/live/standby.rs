@@ -68,6 +68,25 @@ fn a_lost_machines_standby_carries_on_from_object_storage() {
     assert_copied(&weir, 0..15);
 }
 
+/// More often than a damaged state is put up with.
+#[test]
+fn a_leader_and_its_standby_outlast_the_loss_of_their_folder() {
+    let weir = copying();
+    let leader = weir.start("run copy.sql");
+    copy(&weir, 0..1);
+    let standby = weir.start("run copy.sql");
+    await_role(&standby, "standby");
+    for id in 1..5 {
+        std::fs::rename(weir.path("state"), weir.path(&format!("lost-{id}"))).unwrap();
+        copy(&weir, id..id + 1);
+        [&leader, &standby].iter().for_each(|process| _ = process.await_ready());
+    }
+    for process in [leader, standby] {
+        assert!(!process.stop().contains("ERROR"));
+    }
+    assert_copied(&weir, 0..5);
+}
+
 /// It is frozen with rows waiting for Redis and ClickHouse, which come back before it does.
 #[test]
 fn a_leader_that_was_frozen_writes_nothing_afterwards() {

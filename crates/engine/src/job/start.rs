@@ -193,6 +193,8 @@ fn after_failure(error: Error, commits: Option<&mut Commits>, config: &Config) -
         // Its successor may have removed a file that it needed.
         (_, Some(commits)) if commits.is_superseded() => is_live,
         (_, Some(commits)) if error.is_damage() => commits.discard(),
+        // The state was lost while it took over. The next look finds that, and plans a rebuild.
+        (_, None) if error.is_damage() => true,
         _ => false,
     };
     if goes_on { Error::StoodDown(error.into()) } else { error }

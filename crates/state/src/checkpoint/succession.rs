@@ -59,7 +59,12 @@ impl Succession {
 
     /// Also has the disk fetch the files of the last checkpoint.
     pub fn look(&mut self) -> Result<Seat> {
-        let names = self.disk.list().map_err(|cause| Error::on_disk("list", self.location(), cause))?;
+        let names =
+            self.disk.list().map_err(|cause| match Error::on_disk("list", self.location(), cause) {
+                // The next start makes the folder again. However often a standby sees that, its disk is not bad.
+                Error::Damaged { location, cause } => Error::Unreachable { location, cause },
+                other => other,
+            })?;
         let files = Files::on(Arc::clone(&self.disk), &names, &self.id);
         let Some(&number) = manifest::numbers(&names).last() else {
             let has_data = names.iter().any(|name| Files::holds_data(name));
