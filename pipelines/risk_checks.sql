@@ -3,6 +3,7 @@
 -- A claim is (user_id, tag, op_id). A retry counts once, at its largest amount.
 -- A rule fires only if an event that it counts lies in the window's last slide (`last_seen`),
 -- so one incident does not repeat for as long as the window lasts.
+-- `threshold` and `events`, a sample of what was counted, are evidence for the reviewer.
 
 CREATE TABLE rewards (
   ts TIMESTAMP NOT NULL,
@@ -20,12 +21,15 @@ CREATE TABLE rewards (
 -- The same kind of reward again within a minute. It only alerts, because double taps happen.
 CREATE VIEW too_frequent AS
 SELECT window.end AS window_end, 'too_frequent' AS rule, 'user' AS subject_type, user_id AS subject,
-       claims AS value, CAST(NULL AS TIMESTAMP) AS restrict_until
+       claims AS value, CAST(NULL AS TIMESTAMP) AS restrict_until,
+       ${max_claims_per_tag} AS threshold, events
 FROM (
-  SELECT window, user_id, max(claims) AS claims
+  SELECT window, user_id, max(claims) AS claims,
+         top_values(concat(CAST(last_seen AS TEXT), ' ', tag, ': ', claims, ' claims, ', first_op, ' to ', last_op), 10) AS events
   FROM (
     SELECT hop(INTERVAL '${frequency_slide_seconds} seconds', INTERVAL '${frequency_window_seconds} seconds') AS window,
-           user_id, tag, count(DISTINCT op_id) AS claims, max(ts) AS last_seen
+           user_id, tag, count(DISTINCT op_id) AS claims, max(ts) AS last_seen,
+           min(op_id) AS first_op, max(op_id) AS last_op
     FROM rewards GROUP BY 1, 2, 3
   )
   WHERE claims > ${max_claims_per_tag} AND last_seen >= window.end - INTERVAL '${frequency_slide_seconds} seconds'
@@ -35,9 +39,11 @@ FROM (
 -- More in a day than someone who never slept could earn.
 CREATE VIEW daily_cap AS
 SELECT window.end AS window_end, 'daily_cap' AS rule, 'user' AS subject_type, user_id AS subject,
-       earned AS value, window.end + INTERVAL '${daily_restrict_seconds} seconds' AS restrict_until
+       earned AS value, window.end + INTERVAL '${daily_restrict_seconds} seconds' AS restrict_until,
+       ${daily_cap} AS threshold, events
 FROM (
-  SELECT window, user_id, sum(amount) AS earned, max(last_seen) AS last_seen
+  SELECT window, user_id, sum(amount) AS earned, max(last_seen) AS last_seen,
+         top_values(concat(CAST(last_seen AS TEXT), ' ', tag, ' ', op_id, ': ', amount), 10) AS events
   FROM (
     SELECT hop(INTERVAL '${daily_slide_seconds} seconds', INTERVAL '${daily_window_seconds} seconds') AS window,
            user_id, tag, op_id, max(amount) AS amount, max(ts) AS last_seen
@@ -50,10 +56,12 @@ WHERE earned > ${daily_cap} AND last_seen >= window.end - INTERVAL '${daily_slid
 -- Many accounts on one device are a farm. The device is restricted, not its users.
 CREATE VIEW shared_device AS
 SELECT window.end AS window_end, 'shared_device' AS rule, 'device' AS subject_type, device_id AS subject,
-       users AS value, window.end + INTERVAL '${device_restrict_seconds} seconds' AS restrict_until
+       users AS value, window.end + INTERVAL '${device_restrict_seconds} seconds' AS restrict_until,
+       ${max_device_users} AS threshold, events
 FROM (
   SELECT hop(INTERVAL '${device_slide_seconds} seconds', INTERVAL '${device_window_seconds} seconds') AS window,
-         device_id, count(DISTINCT user_id) AS users, max(ts) AS last_seen
+         device_id, count(DISTINCT user_id) AS users, max(ts) AS last_seen,
+         top_values(user_id, 10) AS events
   FROM rewards WHERE device_id <> '' GROUP BY 1, 2
 )
 WHERE users > ${max_device_users} AND last_seen >= window.end - INTERVAL '${device_slide_seconds} seconds';
@@ -62,6 +70,9 @@ CREATE VIEW alerts AS
 SELECT * FROM too_frequent
 UNION ALL SELECT * FROM daily_cap
 UNION ALL SELECT * FROM shared_device;
+
+-- Services need no evidence, and it names other users.
+CREATE VIEW bare_alerts AS SELECT window_end, rule, subject_type, subject, value, restrict_until FROM alerts;
 
 CREATE TABLE risk_alerts (
   window_end TIMESTAMP NOT NULL, rule TEXT NOT NULL, subject_type TEXT NOT NULL,
@@ -78,6 +89,6 @@ CREATE TABLE risk_restrictions WITH (
   'target.key' = 'restrict:{subject_type}:{subject}', 'target.expiry_column' = 'restrict_until'
 );
 
-INSERT INTO risk_alerts SELECT * FROM alerts;
+INSERT INTO risk_alerts SELECT * FROM bare_alerts;
 INSERT INTO risk_alerts_history SELECT * FROM alerts;
-INSERT INTO risk_restrictions SELECT * FROM alerts WHERE restrict_until IS NOT NULL;
+INSERT INTO risk_restrictions SELECT * FROM bare_alerts WHERE restrict_until IS NOT NULL;

@@ -1,4 +1,5 @@
 -- What dashboards read: each result once. `weir migrate` replaces these views every time.
+-- It also gives each other sink its view, and unites all alerts in alerts_view.
 
 CREATE OR REPLACE VIEW hot_keys_view AS SELECT * FROM hot_keys FINAL;
 CREATE OR REPLACE VIEW login_alerts_view AS SELECT * FROM login_alerts FINAL;
@@ -6,9 +7,6 @@ CREATE OR REPLACE VIEW risk_alerts_view AS SELECT * FROM risk_alerts FINAL;
 CREATE OR REPLACE VIEW index_prices_view AS SELECT * FROM index_prices FINAL;
 CREATE OR REPLACE VIEW candles_view AS SELECT * FROM candles FINAL;
 CREATE OR REPLACE VIEW reviews_view AS SELECT * FROM reviews FINAL;
-
-CREATE OR REPLACE VIEW alerts_view AS
-SELECT * FROM login_alerts_view UNION ALL SELECT * FROM risk_alerts_view;
 
 -- Candles of any length, as in SELECT * FROM candles_every(minutes = 15), and of four fixed lengths.
 -- Each view repeats the query, because ClickHouse would look for candles_every in the reader's database.

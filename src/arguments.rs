@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bytesize::ByteSize;
+use weir_connectors::format::TimeFormat;
 use weir_project::Project;
 use weir_tools::backtest::TableInput;
 
@@ -23,6 +24,18 @@ impl Overrides {
     /// The project of the pipelines at `paths`, with these settings.
     pub fn open(&self, paths: &[PathBuf]) -> Result<Project> {
         Project::open(&SHIPPED, paths, &self.assignments)
+    }
+
+    /// The same for a command that has no use for checks.
+    pub fn open_pipelines(&self, paths: &[PathBuf]) -> Result<Project> {
+        let project = self.open(paths)?;
+        if let Some(check) = project.checks.first().filter(|_| !paths.is_empty()) {
+            bail!(
+                "{} is a check, which `weir serve` runs; this command takes pipelines",
+                check.path.display()
+            );
+        }
+        Ok(project)
     }
 }
 
@@ -49,4 +62,12 @@ impl Resources {
 
 pub fn table_inputs(arguments: &[String]) -> Vec<TableInput> {
     arguments.iter().map(|argument| TableInput::parse(argument)).collect()
+}
+
+/// Reads a time as events may spell it, into epoch milliseconds.
+pub fn time_ms(text: &str) -> Result<i64, String> {
+    TimeFormat::Rfc3339
+        .parse(text)
+        .map(|time_ns| time_ns / 1_000_000)
+        .map_err(|_| "write a time like 2026-01-31T09:00:00Z".to_owned())
 }

@@ -7,6 +7,7 @@ pub static SHIPPED: Shipped = Shipped {
     settings: include_str!("../weir.toml"),
     folders: &[
         ShippedFolder { name: "pipelines", contents: include_dir!("$CARGO_MANIFEST_DIR/pipelines") },
+        ShippedFolder { name: "checks", contents: include_dir!("$CARGO_MANIFEST_DIR/checks") },
         ShippedFolder { name: "udfs", contents: include_dir!("$CARGO_MANIFEST_DIR/udfs") },
         ShippedFolder { name: "sql", contents: include_dir!("$CARGO_MANIFEST_DIR/sql") },
     ],

@@ -11,10 +11,10 @@ use weir_tools::arroyo;
 use crate::arguments::Overrides;
 use crate::output::logging;
 
-/// Find what is wrong with pipelines, without running them
+/// Find what is wrong with pipelines and checks, without running them
 #[derive(clap::Args)]
 pub struct Args {
-    /// The pipelines [default: those in the project's pipelines/ folder]
+    /// The SQL files [default: those in the project's pipelines/ and checks/]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -38,11 +38,15 @@ enum Target {
 impl Args {
     pub fn run(self) -> Result<()> {
         let project = self.overrides.open(&self.files)?;
-        let mut failed = 0;
-        for file in &project.files {
-            match self.check(&project, file) {
+        project.check_shadow()?;
+        let (mut failed, count) = (0, project.files.len() + project.checks.len());
+        let pipelines = project.files.iter().map(|file| (file, self.check_pipeline(&project, file)));
+        for (file, outcome) in
+            pipelines.chain(project.checks.iter().map(|file| (file, self.check_check(&project, file))))
+        {
+            match outcome {
                 Ok(notes) => writeln!(std::io::stdout(), "ok  {}{notes}", file.path.display())?,
-                Err(error) if project.files.len() == 1 => return Err(error),
+                Err(error) if count == 1 => return Err(error),
                 Err(error) => {
                     logging::fatal(&format!("{error:#}\n"));
                     failed += 1;
@@ -50,13 +54,24 @@ impl Args {
             }
         }
         if failed > 0 {
-            bail!("{failed} of {} pipelines have errors", project.files.len());
+            bail!("{failed} of {count} files have errors");
         }
         Ok(())
     }
 
+    /// Checks run in `weir serve` whatever the engine, so the target says nothing of them.
+    fn check_check(&self, project: &Project, file: &TextFile) -> Result<String> {
+        let check = project.plan_check(file, &project.settings, project.settings.lists()?)?;
+        for lookup in check.lookups.iter().filter(|_| self.connect) {
+            lookup.connect().with_context(|| file.path.display().to_string())?;
+        }
+        let is_unbounded = check.plan.tallies.iter().any(|tally| tally.span_ms.is_none());
+        Ok(if is_unbounded { "\n    A window without a start keeps its state in Redis for ever" } else { "" }
+            .to_owned())
+    }
+
     /// Returns lines about the state that grows without bound.
-    fn check(&self, project: &Project, file: &TextFile) -> Result<String> {
+    fn check_pipeline(&self, project: &Project, file: &TextFile) -> Result<String> {
         let planned = project.plan(file, &project.settings)?;
         if let Some(Target::Arroyo) = self.target {
             arroyo::translate(project, &planned)?;

@@ -82,7 +82,7 @@ struct Report {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = self.overrides.open(&self.files)?;
+        let project = self.overrides.open_pipelines(&self.files)?;
         let pipelines = project.plan_all()?;
         let translations =
             pipelines.iter().map(|planned| translate(&project, planned)).collect::<Result<Vec<_>>>()?;

@@ -28,7 +28,7 @@ enum Format {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let pipeline = self.overrides.open(&[self.file])?.plan_all()?.remove(0).pipeline;
+        let pipeline = self.overrides.open_pipelines(&[self.file])?.plan_all()?.remove(0).pipeline;
         let lines = match self.format {
             Format::Text => text(&pipeline),
             Format::Mermaid => mermaid(&pipeline),

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use crate::shipped::SHIPPED;
 
-/// Write the shipped project (settings, pipelines, UDFs and ClickHouse schema) to a folder
+/// Write the shipped project (settings, pipelines, checks, UDFs and ClickHouse schema) to a folder
 #[derive(clap::Args)]
 pub struct Args {
     /// Created if it is missing. No file in it is overwritten

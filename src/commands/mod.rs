@@ -1,6 +1,7 @@
 //! One module per subcommand.
 
 mod check;
+mod compare;
 mod completions;
 mod dead_letters;
 mod demo;
@@ -8,6 +9,7 @@ mod deploy;
 mod explain;
 mod generate;
 mod init;
+mod list;
 mod migrate;
 mod query;
 mod relay;
@@ -41,12 +43,14 @@ pub enum Command {
     Explain(explain::Args),
     Test(test::Args),
     Query(query::Args),
+    Compare(compare::Args),
     DeadLetters(dead_letters::Args),
     Completions(completions::Args),
     Run(run::Args),
     Status(status::Args),
     Migrate(migrate::Args),
     Serve(serve::Args),
+    List(list::Args),
     Generate(generate::Args),
     Deploy(deploy::Args),
     Relay(relay::Args),
@@ -61,12 +65,14 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Test(args) => args.run(),
             Self::Query(args) => args.run(),
+            Self::Compare(args) => args.run(),
             Self::DeadLetters(args) => args.run(),
             Self::Completions(args) => args.run(Cli::command()),
             Self::Run(args) => args.run(),
             Self::Status(args) => args.run(),
             Self::Migrate(args) => args.run(),
             Self::Serve(args) => args.run(),
+            Self::List(args) => args.run(),
             Self::Generate(args) => args.run(),
             Self::Deploy(args) => args.run(),
             Self::Relay(args) => args.run(),

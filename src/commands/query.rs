@@ -56,7 +56,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = self.overrides.open(self.pipeline.as_slice())?;
+        let project = self.overrides.open_pipelines(self.pipeline.as_slice())?;
         let files = table_inputs(&self.input);
         let Declared { declarations, inputs } = if self.pipeline.is_some() {
             Declared { declarations: project.files[0].clone(), inputs: files }

@@ -35,7 +35,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let project = self.overrides.open(&self.files)?;
+        let project = self.overrides.open_pipelines(&self.files)?;
         let tasks = arroyo::relays(&project, &project.plan_all()?, self.skip_gaps)?;
         let outcomes = foreground::run(tasks, self.metrics_listen)?;
         outcomes.iter().for_each(summarize);

@@ -18,13 +18,14 @@ use crate::output::progress::StderrReporter;
 use crate::output::set_aside::SetAside;
 use crate::output::summary::summarize;
 
-/// Run pipelines against their services, or backtest them on files
+/// Run pipelines against their services, or backtest pipelines and checks on files
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   weir run pipelines/login_anomalies.sql pipelines/risk_checks.sql
-  weir run pipelines/hot_keys.sql --input access_log=access.log --output results --set hot_min_hits=20")]
+  weir run pipelines/hot_keys.sql --input access_log=access.log --output results --set hot_min_hits=20
+  weir run checks/reward.sql --input claim=rewards.jsonl --output results")]
 pub struct Args {
-    /// The pipelines' SQL files
+    /// The SQL files
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -99,11 +100,17 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let project = self.overrides.open(&self.files)?;
         let pipelines = project.plan_all()?;
+        if let Some(check) = project.checks.first().filter(|_| self.output.is_none()) {
+            bail!(
+                "{} is a check, which `weir serve` runs; to backtest it, add --input and --output",
+                check.path.display()
+            );
+        }
         let mut sources = pipelines.iter().flat_map(|planned| &planned.tables.sources);
         if self.output.is_none() && sources.any(|source| source.kafka().is_some()) {
             self.run_live(&project, &pipelines)
         } else {
-            self.run_on_files(&pipelines)
+            self.run_on_files(&project, &pipelines)
         }
     }
 
@@ -127,12 +134,16 @@ impl Args {
         conclude(outcomes)
     }
 
-    fn run_on_files(&self, pipelines: &[Planned]) -> Result<()> {
+    fn run_on_files(&self, project: &Project, pipelines: &[Planned]) -> Result<()> {
+        let plan_check = |file| project.plan_check(file, &project.settings, project.settings.lists()?);
+        let checks = project.checks.iter().map(plan_check).collect::<Result<Vec<_>>>()?;
         let arrival = if self.as_stream { Arrival::RowByRow } else { Arrival::Complete };
         let backtest = Backtest { arrival, resources: self.resources.limits() };
         let mut reporter = StderrReporter::new();
         let outcomes = match &self.output {
-            Some(folder) => backtest.run(pipelines, &table_inputs(&self.input), folder, &mut reporter)?,
+            Some(folder) => {
+                backtest.run(pipelines, &checks, &table_inputs(&self.input), folder, &mut reporter)?
+            }
             None => pipelines
                 .iter()
                 .map(|planned| backtest.run_on_own_files(planned, &mut reporter))

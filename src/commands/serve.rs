@@ -9,7 +9,7 @@ use crate::arguments::{DEFAULT_ADDRESS, Overrides};
 use crate::shipped::SHIPPED;
 use crate::signals::on_stop_signal;
 
-/// Serve the risk check, queries, the WebSocket and the console
+/// Serve the checks, queries, the WebSocket and the console
 ///
 /// It keeps no state, so any number of copies can run. The settings that start with serve_ and
 /// warm_ are its own.

@@ -9,12 +9,12 @@ use weir_tools::cases::{self, Case};
 
 use crate::arguments::Overrides;
 
-/// Run the tests that lie beside pipelines, as NAME.test.md; needs no service
+/// Run the tests that lie beside pipelines and checks, as NAME.test.md; needs no service
 ///
-/// Each test runs twice: straight through, and with a restart from a checkpoint in the middle.
+/// Each test of a pipeline runs twice: straight through, and with a restart from a checkpoint in the middle.
 #[derive(clap::Args)]
 pub struct Args {
-    /// Pipelines, or their test files [default: those in the project's pipelines/ folder]
+    /// Pipelines, checks, or their test files [default: those in the project's pipelines/ and checks/]
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -48,7 +48,7 @@ impl Args {
             );
         }
         let mut tally = Tally::default();
-        for file in &project.files {
+        for file in project.files.iter().chain(&project.checks) {
             let tests = cases::tests_of(&file.path);
             if tests.exists() || !paths.is_empty() {
                 self.run_file(&project, file, &tests, &mut tally)?;

@@ -1,5 +1,7 @@
 //! The text that several commands write.
 
+pub mod columns;
+pub mod comparison;
 pub mod logging;
 pub mod progress;
 pub mod rows;

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::DataType;
 use sha2::{Digest, Sha256};
 use weir_connectors::kafka::{Cluster, SourceOptions};
-use weir_connectors::{SinkSpec, SourceSpec, Tables};
+use weir_connectors::{SinkSpec, SourceSpec, Sparer, Tables};
 use weir_plan::{Pipeline, PlanError, Table};
 
 use crate::carried::uncarried_tables;
@@ -63,6 +63,7 @@ pub(crate) struct Input {
 pub(crate) struct Output {
     pub table: Table,
     pub sink: SinkSpec,
+    pub sparer: Option<Sparer>,
     pub cluster: Cluster,
     pub topic: String,
     /// False if any of its rows come straight from records.
@@ -95,7 +96,9 @@ impl Route {
             let shape = [name.to_owned(), table.name.clone(), more].into_iter().chain(columns);
             format!("{stem}.{role}.{}.{}", topic_word(&table.name), &digest(shape)[..8])
         };
+        let mut sparers = tables.sparers(pipeline, true).into_iter();
         let outputs = pipeline.sinks.iter().zip(&tables.sinks).map(|(sink, spec)| Output {
+            sparer: sparers.next().flatten(),
             table: sink.table.clone(),
             sink: spec.clone(),
             cluster: if let SinkSpec::Kafka(options) = spec { &options.cluster } else { home }.clone(),

@@ -1,5 +1,6 @@
 //! Kafka, Redis, ClickHouse and files, and the formats of their records.
 
+pub mod alerts;
 mod avro;
 pub mod bucket;
 mod changelog;
@@ -10,6 +11,8 @@ pub mod file;
 pub mod format;
 pub mod kafka;
 mod keys;
+mod leniency;
+pub mod lists;
 mod lookup;
 mod protobuf;
 mod reconnecting;
@@ -24,5 +27,6 @@ pub use changelog::text_decoder;
 pub use console::Stdout;
 pub use kafka::Installation;
 pub use keys::final_rows;
+pub use leniency::{Leniency, Sparer};
 pub use lookup::LookupSpec;
-pub use tables::{Connections, Feed, Recording, SinkSpec, SourceSpec, Tables};
+pub use tables::{Connections, Feed, Recording, SinkSpec, SourceSpec, Tables, read_lookup};

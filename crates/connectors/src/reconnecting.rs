@@ -34,9 +34,9 @@ impl Attempt {
         let later = Reconnecting { connect: connect.clone(), connected: None };
         let output = |(validator, committer)| Output {
             validator: Some(validator),
-            destination: Destination::Committed(committer),
+            ..Output::to(Destination::Committed(committer))
         };
-        let stand_in = Output { validator: None, destination: Destination::Committed(Box::new(later)) };
+        let stand_in = Output::to(Destination::Committed(Box::new(later)));
         Self::begin(move || connect().map(output), stand_in)
     }
 }

@@ -18,6 +18,7 @@ use crate::console::Stdout;
 use crate::file::{FileSource, expand};
 use crate::format::Format;
 use crate::kafka::{self, Installation};
+use crate::leniency::{Leniency, Sparer, Sparing};
 use crate::lookup::LookupSpec;
 use crate::protobuf::ProtobufSource;
 use crate::reconnecting::{self, Attempt};
@@ -35,6 +36,7 @@ pub struct Tables {
     /// Names this pipeline to Kafka.
     client_id: String,
     topic_prefix: String,
+    pub leniency: Leniency,
 }
 
 #[derive(Clone)]
@@ -56,9 +58,25 @@ pub enum Feed {
     Kafka(kafka::SourceOptions),
     /// A path or a pattern.
     File(String),
+    /// Only what stands in for it.
+    Given,
 }
 
 impl SourceSpec {
+    /// For a table of JSON records that only a file or a test can give.
+    pub fn standing_in(table: Table) -> Result<Self, PlanError> {
+        Format::check_readable(&table)?;
+        Ok(Self {
+            table,
+            format: Format::JSON,
+            feed: Feed::Given,
+            registry: None,
+            protobuf: None,
+            idle_after: None,
+            is_constant: true,
+        })
+    }
+
     pub fn kafka(&self) -> Option<&kafka::SourceOptions> {
         if let Feed::Kafka(options) = &self.feed { Some(options) } else { None }
     }
@@ -91,7 +109,7 @@ impl SourceSpec {
             Feed::File(path) if self.is_constant => {
                 Box::new(FileSource::new(expand(path)?, self.format.layout(&self.table), Arc::default()))
             }
-            Feed::File(_) => {
+            Feed::File(_) | Feed::Given => {
                 let name = &self.table.name;
                 return Err(Fault::Permanent(format!(
                     "`{name}` is a file, so the other tables need --input"
@@ -147,7 +165,45 @@ impl Tables {
             sinks: sinks.collect::<Result<_, _>>()?,
             client_id,
             topic_prefix: installation.topic_prefix.clone(),
+            leniency: Leniency::default(),
         })
+    }
+
+    /// `pipeline` is the one that these tables were read from. With `has_shadow`, some of its rules are in shadow.
+    pub fn be_lenient(
+        &mut self,
+        leniency: Leniency,
+        pipeline: &Pipeline,
+        has_shadow: bool,
+    ) -> Result<(), PlanError> {
+        self.leniency = leniency;
+        for (spec, weir_plan::Sink { table, .. }) in
+            self.sinks.iter_mut().zip(&pipeline.sinks).filter(|_| has_shadow)
+        {
+            let holds_alerts = self.leniency.sparer(table, Sparing::Cleared).is_some();
+            match spec {
+                SinkSpec::ClickHouse(options) => options.needs_notes = holds_alerts,
+                SinkSpec::Redis(options) if options.key_family() == "restrict" && !holds_alerts => {
+                    let message =
+                        format!("`{}` would restrict people for a rule that is in shadow", table.name);
+                    let help = "give it the columns rule, subject_type, subject and restrict_until";
+                    return Err(PlanError::new(table.place, message).with_help(help.to_owned()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// For each sink that holds alerts. ClickHouse gets notes on the spared ones if it `is_noted`.
+    pub fn sparers(&self, pipeline: &Pipeline, is_noted: bool) -> Vec<Option<Sparer>> {
+        let sparing = |spec: &SinkSpec| match spec {
+            SinkSpec::Redis(_) => Sparing::Withheld,
+            SinkSpec::ClickHouse(_) if is_noted => Sparing::Noted,
+            _ => Sparing::Cleared,
+        };
+        let sinks = self.sinks.iter().zip(&pipeline.sinks);
+        sinks.map(|(spec, sink)| self.leniency.sparer(&sink.table, sparing(spec))).collect()
     }
 
     /// Takes the default grace away from the sinks in which a row of an old window would replace a
@@ -239,14 +295,13 @@ impl Tables {
             SinkSpec::Redis(options) => {
                 let output = || Output {
                     validator: Some(Box::new(options.clone())),
-                    destination: Destination::Mirrored(Box::new(RedisSink::new(&options, &self.client_id))),
+                    ..Output::to(Destination::Mirrored(Box::new(RedisSink::new(&options, &self.client_id))))
                 };
                 let (connected, stand_in) = (output(), output());
                 Attempt::begin(move || RedisSink::connect(&options).map(|_| connected), stand_in)
             }
             SinkSpec::Stdout(stdout) => {
-                let output =
-                    || Output { validator: None, destination: Destination::Direct(Box::new(stdout.clone())) };
+                let output = || Output::to(Destination::Direct(Box::new(stdout.clone())));
                 let connected = output();
                 Attempt::begin(|| Ok(connected), output())
             }
@@ -301,7 +356,7 @@ fn read_source(
             avro::read_registry(&mut options)?,
             ProtobufSource::read(&mut options, table, &installation.folder)?,
         ),
-        Feed::File(_) => (None, None),
+        Feed::File(_) | Feed::Given => (None, None),
     };
     let format = if registry.is_some() {
         avro::source_format(&mut options)?
@@ -322,7 +377,8 @@ fn read_source(
     })
 }
 
-fn read_lookup(table: &Table) -> Result<LookupSpec, PlanError> {
+/// Checks the options of a lookup table.
+pub fn read_lookup(table: &Table) -> Result<LookupSpec, PlanError> {
     let mut options = table.options.clone();
     if !matches!(connector(&mut options)?, Connector::Redis) {
         return Err(options.error("connector", "only Redis can be a lookup table"));

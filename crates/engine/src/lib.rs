@@ -38,7 +38,7 @@ pub use job::Job;
 pub use ledger::{Ledger, OffsetLog};
 pub use mirror::{Given, Mirror};
 pub use reasons::{REASON_PARTICULARS, Reason, Reasons};
-pub use sink::{Changes, Committer, Delivery, Sink, Validator, lease_left};
+pub use sink::{Amended, Amender, Changes, Committer, Delivery, Sink, Validator, lease_left};
 pub use source::{
     Bookmark, Decoded, Decoder, Effect, Found, Lookup, MAX_RECORD_BYTES, Origin, PartitionEnd, Payload,
     RawBatch, Record, Source, Span, Unreadable,

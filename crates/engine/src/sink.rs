@@ -74,6 +74,19 @@ pub trait Validator: Send {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)>;
 }
 
+/// Has the last word on a sink's rows, by what is known outside the pipeline as they leave it.
+pub trait Amender: Send {
+    /// `rows` have exactly the table's columns.
+    fn amend(&self, rows: RecordBatch) -> Result<Amended, ArrowError>;
+}
+
+pub struct Amended {
+    /// As many as were given. Further columns may follow the table's, the same ones each time.
+    pub rows: RecordBatch,
+    /// Those that are not to be added to the sink.
+    pub is_withheld: BooleanArray,
+}
+
 /// Is written to as soon as rows exist. After a fault or a crash it sees rows again, so its
 /// writes must be idempotent.
 pub trait Sink: Send {

@@ -9,7 +9,7 @@ use weir_state::Disk;
 use crate::error::Fault;
 use crate::ledger::{Ledger, OffsetLog};
 use crate::mirror::Mirror;
-use crate::sink::{Committer, Sink, Validator};
+use crate::sink::{Amender, Committer, Sink, Validator};
 use crate::source::{Decoder, Lookup, Source};
 use crate::stats::Monitor;
 use crate::wall::Wall;
@@ -98,8 +98,16 @@ pub struct LookupInput {
 }
 
 pub struct Output {
+    pub amender: Option<Box<dyn Amender>>,
     pub validator: Option<Box<dyn Validator>>,
     pub destination: Destination,
+}
+
+impl Output {
+    /// Takes any row as it is.
+    pub fn to(destination: Destination) -> Self {
+        Self { amender: None, validator: None, destination }
+    }
 }
 
 pub enum Destination {

@@ -36,6 +36,8 @@ pub struct Sink {
     pub table: Table,
     /// One node per `INSERT`, with exactly the table's column types.
     pub inputs: Vec<NodeId>,
+    /// The columns that hold an event time in every row.
+    pub event_times: Vec<usize>,
     /// How much older than the watermark a row may be, and still change a closed window here.
     pub grace_ns: i64,
     /// Whether rows of different windows always differ in the primary key.
@@ -57,6 +59,7 @@ impl Sink {
         Self {
             table,
             inputs: vec![input],
+            event_times: Vec::new(),
             grace_ns: 0,
             key_names_window: false,
             key_is_unique: false,

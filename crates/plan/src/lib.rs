@@ -3,6 +3,7 @@
 mod as_of;
 mod batch;
 mod catalog;
+pub mod check;
 mod dataflow;
 mod describe;
 mod error;
@@ -12,6 +13,7 @@ mod former_names;
 mod json;
 pub mod keyed;
 mod lineage;
+mod listed;
 mod lower;
 pub mod meaning;
 mod offsets;
@@ -42,7 +44,9 @@ pub use dataflow::{
 pub use describe::{describe, describe_sink, unbounded_state};
 pub use error::{Place, PlanError, plain_message, suggestion};
 pub use flink::is_java_pattern;
+pub use listed::LISTED;
 pub use options::Options;
+pub use parse::declares_request;
 pub use planner::plan;
 pub use query::{QUERY_SINK, Query, QueryError, plan_query};
 pub use settings::{Settings, Value, setting_names};

@@ -88,6 +88,31 @@ pub(crate) fn parse(sql: &str, settings: &Settings) -> Result<Vec<Statement>, Pl
     split(sql, settings, statement)
 }
 
+pub(crate) enum CheckStatement {
+    Select(Place, Box<Query>),
+    Other(Statement),
+}
+
+pub(crate) fn parse_check(sql: &str, settings: &Settings) -> Result<Vec<CheckStatement>, PlanError> {
+    split(sql, settings, |parser| {
+        if parser.peek_keyword(Keyword::SELECT) || parser.peek_keyword(Keyword::WITH) {
+            return Ok(CheckStatement::Select(parser.peek_token().span.start.into(), parser.parse_query()?));
+        }
+        statement(parser).map(CheckStatement::Other)
+    })
+}
+
+/// Whether `sql` has `connector = 'request'`, and so is meant as a check.
+pub fn declares_request(sql: &str) -> bool {
+    let mut tokens = Tokenizer::new(&GenericDialect, sql).tokenize().unwrap_or_default();
+    tokens.retain(|token| !matches!(token, Token::Whitespace(_)));
+    let is =
+        |token: &Token, word: &str| token.to_string().trim_matches(['\'', '"']).eq_ignore_ascii_case(word);
+    tokens
+        .windows(3)
+        .any(|option| is(&option[0], "connector") && option[1] == Token::Eq && is(&option[2], "request"))
+}
+
 type Grammar<T> = fn(&mut Parser) -> Result<T, Failure>;
 
 fn split<T>(sql: &str, settings: &Settings, grammar: Grammar<T>) -> Result<Vec<T>, PlanError> {

@@ -13,14 +13,15 @@ use crate::dataflow::{Node, NodeId, Op, Pipeline, Retractions, Sink};
 use crate::error::{Place, PlanError, suggestion};
 use crate::lineage::Lineage;
 use crate::lower::Graph;
+use crate::offsets::Offset;
 use crate::options::Options;
 use crate::parse::{Statement, name_of, parse};
 use crate::settings::{Settings, blame_quoted_numbers};
 use crate::shape::Shape;
 use crate::table::{Changelog, Column, ColumnKind, Table};
-use crate::types::{column_type, type_name};
+use crate::types::{TIMESTAMP, column_type, type_name};
 use crate::unique::unique_columns;
-use crate::{expr, former_names, properties, prune};
+use crate::{expr, former_names, listed, properties, prune};
 
 /// Ours, Arroyo's and Flink's.
 const STATE_TTL_NAMES: [&str; 3] = ["state_ttl", "updating_ttl", "table.exec.state.ttl"];
@@ -96,6 +97,7 @@ impl Planner {
                            keys of its PARTITION BY; put any WHERE in the table that it reads";
             return Err(PlanError::new(node.place, message));
         }
+        listed::refuse_over_updates(&pipeline)?;
         properties::choose_anchors(&mut pipeline, &lineage, functions);
         properties::assign_partitioning(&mut pipeline, &lineage);
         properties::assign_graces(&mut pipeline, &lineage)?;
@@ -278,13 +280,19 @@ impl Planner {
                 _ => Ok(node),
             })
             .map_err(|error| PlanError::from_datafusion(&error, place))?;
+        let is_time = |column| Offset::of(&expr::column(column), &self.graph.offsets[node]).is_some();
+        let times = (0..table.columns.len()).filter(|&column| table.columns[column].data_type == TIMESTAMP);
+        let event_times = Vec::from_iter(times.filter(|&column| is_time(column)));
         match self.sinks.iter_mut().find(|sink| sink.table.name == name) {
             _ if table.is_memory => {
                 self.catalog.add_relation(&name, table.schema());
                 self.graph.memory.entry(name).or_default().push(node);
             }
-            Some(sink) => sink.inputs.push(node),
-            None => self.sinks.push(Sink::new(table, node)),
+            Some(sink) => {
+                sink.inputs.push(node);
+                sink.event_times.retain(|column| event_times.contains(column));
+            }
+            None => self.sinks.push(Sink { event_times, ..Sink::new(table, node) }),
         }
         Ok(())
     }

@@ -89,7 +89,7 @@ pub struct EventTime {
 }
 
 impl Column {
-    pub(crate) fn plain(name: &str, data_type: DataType, place: Place) -> Self {
+    pub fn plain(name: &str, data_type: DataType, place: Place) -> Self {
         Self {
             name: name.to_owned(),
             place,
@@ -102,8 +102,8 @@ impl Column {
 }
 
 impl Table {
-    /// A sink without a connector, whose rows the caller takes.
-    pub(crate) fn unconnected(name: &str, columns: Vec<Column>, place: Place) -> Self {
+    /// A table without a connector, whose rows the caller gives or takes.
+    pub fn unconnected(name: &str, columns: Vec<Column>, place: Place) -> Self {
         Self {
             name: name.to_owned(),
             place,

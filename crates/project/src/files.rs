@@ -18,6 +18,11 @@ impl TextFile {
         Ok(Self { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned() })
     }
 
+    /// Names a pipeline or a check, and its state.
+    pub fn stem(&self) -> String {
+        self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
     pub fn explain(&self, error: &PlanError) -> anyhow::Error {
         anyhow!(error.render(&self.path.display().to_string(), &self.text))
     }

@@ -1,17 +1,25 @@
-//! A project: `weir.toml` with `pipelines/`, `udfs/` and `sql/` beside it. Weir ships one.
+//! A project: `weir.toml` with `pipelines/`, `checks/`, `udfs/` and `sql/` beside it. Weir ships one.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use weir_connectors::Tables;
-use weir_plan::setting_names;
+use weir_check::{Check, Setup};
+use weir_connectors::lists::Lists;
+use weir_connectors::{Leniency, Tables};
+use weir_plan::check::plan_check;
+use weir_plan::{declares_request, setting_names};
 use weir_udf::UdfFile;
 
 use crate::files::{TextFile, read_folder};
+use crate::language::Language;
 use crate::planned::Planned;
 use crate::settings::Settings;
+use crate::shadow::{self, SHADOW_CHECKS, SHADOW_RULES};
 use crate::shipped::Shipped;
 use crate::udfs::{self, Udf};
+
+const MAX_MEMORY_SECONDS: i64 = 10 * 366 * 86_400;
 
 pub struct Project {
     /// None for the shipped project.
@@ -19,12 +27,14 @@ pub struct Project {
     pub settings: Settings,
     /// The pipelines that the command is about.
     pub files: Vec<TextFile>,
+    /// And the checks.
+    pub checks: Vec<TextFile>,
     shipped: &'static Shipped,
 }
 
 impl Project {
     /// The project around the first of `paths`, else around the current folder, else the shipped
-    /// one. Without `paths`, the command is about all of its pipelines. Each of `assignments` is a
+    /// one. Without `paths`, the command is about all of its pipelines and checks. Each of `assignments` is a
     /// `NAME=VALUE` from `--set`.
     pub fn open(shipped: &'static Shipped, paths: &[PathBuf], assignments: &[String]) -> Result<Self> {
         let files = paths.iter().map(|path| TextFile::read(path)).collect::<Result<Vec<_>>>()?;
@@ -43,19 +53,45 @@ impl Project {
     fn at(
         shipped: &'static Shipped,
         root: Option<PathBuf>,
-        mut files: Vec<TextFile>,
+        named: Vec<TextFile>,
         assignments: &[String],
     ) -> Result<Self> {
         let toml = match &root {
             Some(root) => TextFile::read(&root.join("weir.toml"))?.text,
             None => shipped.settings.to_owned(),
         };
-        if files.is_empty() {
-            files = folder(shipped, root.as_deref(), "pipelines", "sql")?;
-        }
-        let used = files.iter().flat_map(|file| setting_names(&file.text)).collect();
+        let is_check = |file: &TextFile| {
+            file.path.parent().is_some_and(|folder| folder.ends_with("checks"))
+                && !file.text.to_lowercase().contains("insert into")
+                || declares_request(&file.text)
+        };
+        let (checks, files): (Vec<_>, Vec<_>) = if named.is_empty() {
+            let folder = |name| folder(shipped, root.as_deref(), name, "sql");
+            (folder("checks")?, folder("pipelines")?)
+        } else {
+            named.into_iter().partition(is_check)
+        };
+        let used = files.iter().chain(&checks).flat_map(|file| setting_names(&file.text)).collect();
         let settings = Settings::resolve(shipped, &toml, assignments, &used)?;
-        Ok(Self { root, settings, files, shipped })
+        Ok(Self { root, settings, files, checks, shipped })
+    }
+
+    /// Adds the shipped check `name`, if the project has none of that name but has its settings.
+    pub fn fall_back_on_check(&mut self, name: &str) {
+        let is_set = |file: &TextFile| {
+            setting_names(&file.text).iter().all(|of| self.settings.values.contains_key(of))
+        };
+        if self.checks.iter().all(|file| file.stem() != name) {
+            let shipped = self.shipped.folder("checks", "sql").into_iter();
+            self.checks.extend(Vec::from_iter(shipped.filter(|file| file.stem() == name && is_set(file))));
+        }
+    }
+
+    /// Fails if the settings put something in shadow that the project does not have.
+    pub fn check_shadow(&self) -> Result<()> {
+        let all = |name, named: &[TextFile]| anyhow::Ok([self.folder(name, "sql")?, named.to_vec()].concat());
+        shadow::check_rules(&self.settings.names(SHADOW_RULES)?, &all("pipelines", &self.files)?)?;
+        shadow::check_checks(&self.settings.names(SHADOW_CHECKS)?, &all("checks", &self.checks)?)
     }
 
     /// The files directly in one of the project's folders, by name.
@@ -64,6 +100,7 @@ impl Project {
     }
 
     pub fn plan_all(&self) -> Result<Vec<Planned>> {
+        self.check_shadow()?;
         let planned =
             self.files.iter().map(|file| self.plan(file, &self.settings)).collect::<Result<Vec<_>>>()?;
         for (index, later) in planned.iter().enumerate() {
@@ -85,16 +122,63 @@ impl Project {
         udfs::available(self.shipped, sql, &own)
     }
 
+    /// What `sql` may call, with `lists` for `listed`.
+    pub fn language(&self, sql: &str, lists: Arc<Lists>) -> Result<Language> {
+        Ok(Language::new(self.udfs(sql)?, lists))
+    }
+
     pub fn plan(&self, file: &TextFile, settings: &Settings) -> Result<Planned> {
-        let udfs = self.udfs(&file.text)?;
+        self.plan_with_lists(file, settings, settings.lists()?)
+    }
+
+    pub fn plan_with_lists(
+        &self,
+        file: &TextFile,
+        settings: &Settings,
+        lists: Arc<Lists>,
+    ) -> Result<Planned> {
+        let explain = |error| file.explain(&error);
+        let language = self.language(&file.text, lists)?;
         let installation = settings.installation_for(&file.text, self.root.as_deref())?;
-        let name = file.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let mut pipeline = weir_plan::plan(&file.text, &settings.values, &udfs::functions(&udfs))
-            .map_err(|error| file.explain(&error))?;
-        let tables = Tables::read(&name, &pipeline, &installation).map_err(|error| file.explain(&error))?;
+        let name = file.stem();
+        let mut pipeline =
+            weir_plan::plan(&file.text, &settings.values, &language.functions).map_err(explain)?;
+        let mut tables = Tables::read(&name, &pipeline, &installation).map_err(explain)?;
         tables.withhold_grace(&mut pipeline);
-        weir_engine::validate(&pipeline).map_err(|error| file.explain(&error))?;
-        Ok(Planned { name, file: file.clone(), pipeline, tables, udfs })
+        let shadow_rules = settings.names(SHADOW_RULES)?;
+        let has_shadow = shadow_rules.iter().any(|rule| shadow::spells(file, rule));
+        let leniency =
+            Leniency { shadow_rules: shadow_rules.into_iter().collect(), lists: Arc::clone(&language.lists) };
+        tables.be_lenient(leniency, &pipeline, has_shadow).map_err(explain)?;
+        weir_engine::validate(&pipeline).map_err(explain)?;
+        Ok(Planned {
+            name,
+            file: file.clone(),
+            pipeline,
+            tables,
+            language,
+            list_services: settings.list_services()?,
+        })
+    }
+
+    pub fn plan_check(&self, file: &TextFile, settings: &Settings, lists: Arc<Lists>) -> Result<Check> {
+        let name = file.stem();
+        if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
+            bail!(
+                "{}: a check is served under its file's name, so use only letters, digits, _ and -",
+                file.path.display()
+            );
+        }
+        let memory_s = settings.whole_number("serve_claim_memory_seconds").ok();
+        let memory_s: i64 = memory_s.filter(|seconds| (1..=MAX_MEMORY_SECONDS).contains(seconds)).with_context(|| {
+            format!("the setting `serve_claim_memory_seconds` must be a whole number from 1 to {MAX_MEMORY_SECONDS}")
+        })?;
+        let Language { functions, lists, .. } = self.language(&file.text, lists)?;
+        let setup =
+            Setup { lists, shadow_checks: settings.names(SHADOW_CHECKS)?, memory_ms: memory_s * 1000 };
+        let check = plan_check(&file.text, &settings.values, &functions)
+            .and_then(|plan| Check::new(&name, plan, setup));
+        check.map_err(|error| file.explain(&error))
     }
 }
 

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use toml::de::{DeTable, DeValue};
 use weir_connectors::Installation;
 use weir_connectors::kafka::Cluster;
+use weir_connectors::lists::{List, ListServices, Lists};
 use weir_plan::{Value, suggestion};
 
 use crate::shipped::Shipped;
@@ -24,6 +26,11 @@ const BUILT_IN: &[&str] = &[
     "clickhouse_cluster",
     "clickhouse_retention_days",
     "trusted_proxies",
+    "allow_lists",
+    "deny_lists",
+    "shadow_rules",
+    "shadow_checks",
+    "serve_claim_memory_seconds",
 ];
 
 #[derive(Clone)]
@@ -87,6 +94,31 @@ impl Settings {
         number.with_context(|| {
             format!("the setting `{name}` must be a whole number, not negative and not huge")
         })
+    }
+
+    /// The items of a setting that has them between commas.
+    pub fn names(&self, name: &str) -> Result<Vec<String>> {
+        Ok(self
+            .text(name)?
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(str::to_owned)
+            .collect())
+    }
+
+    /// The declared lists, with no entries yet.
+    pub fn lists(&self) -> Result<Arc<Lists>> {
+        let mut declared = Vec::new();
+        for (name, allows) in [("allow_lists", true), ("deny_lists", false)] {
+            let lists = List::parse_all(&self.text(name)?, allows);
+            declared.extend(lists.map_err(|problem| anyhow!("the setting `{name}` {problem}"))?);
+        }
+        Ok(Arc::new(Lists::new(declared).map_err(|problem| anyhow!(problem))?))
+    }
+
+    pub fn list_services(&self) -> Result<ListServices> {
+        Ok(ListServices { redis_url: self.text("redis_url")?, clickhouse_url: self.text("clickhouse_url")? })
     }
 
     pub fn installation(&self) -> Result<Installation> {

@@ -52,7 +52,7 @@ pub fn available(shipped: &Shipped, sql: &str, own: &[UdfFile]) -> Result<Vec<Ud
     Ok(udfs)
 }
 
-pub fn functions(udfs: &[Udf]) -> Functions {
+pub(crate) fn functions(udfs: &[Udf]) -> Functions {
     let mut functions = Functions::default();
     for udf in udfs {
         weir_udf::register(&udf.function, &mut functions);

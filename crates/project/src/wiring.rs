@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use weir_connectors::file::FileLookup;
+use weir_connectors::lists::{self, Lists};
 use weir_connectors::{Connections, Feed, LookupSpec, Recording, SinkSpec, SourceSpec, Tables};
 use weir_engine::{
     Config, Destination, Input, Job, LookupInput, Monitor, Output, Sink, Source, Storage, SystemWall, Wall,
@@ -44,6 +45,11 @@ pub trait StandInSources {
 
     /// Is read to its end before the job starts. Each record holds its key beside its value.
     fn lookup(&self, spec: &LookupSpec) -> Result<Box<dyn Source>>;
+
+    /// One of the tables that no SQL declares, such as the lists. None if it was not given.
+    fn optional(&self, _spec: &SourceSpec) -> Option<Box<dyn Source>> {
+        None
+    }
 }
 
 /// Takes the rows of the tables that a pipeline writes, as they are produced.
@@ -51,6 +57,11 @@ pub trait StandInSinks {
     fn sink(&mut self, table: &Table, spec: &SinkSpec) -> Result<Box<dyn Sink>>;
 
     fn dead_letters(&mut self) -> Result<Box<dyn Sink>>;
+
+    /// Whether they take, as ClickHouse does, further columns that say why an alert was spared.
+    fn take_notes(&self) -> bool {
+        false
+    }
 }
 
 impl<'a> Environment<'a> {
@@ -73,7 +84,16 @@ pub fn wire(
         await_sinks: Box::new(|| Ok(())),
     };
     let skips_gaps = matches!(environment.connectors, Connectors::Declared { skip_gaps: true, .. });
-    let connections = match environment.connectors {
+    let is_noted = match &environment.connectors {
+        Connectors::Declared { .. } => true,
+        Connectors::ReadOnly { sinks, .. } | Connectors::StandIns { sinks, .. } => sinks.take_notes(),
+    };
+    match &environment.connectors {
+        _ if !planned.needs_lists() => {}
+        Connectors::StandIns { sources, .. } => load_lists(&planned.language.lists, *sources)?,
+        _ => lists::follow(&planned.language.lists, &planned.list_services)?,
+    }
+    let mut connections = match environment.connectors {
         Connectors::Declared { skip_gaps, has_been_running } => {
             let connections;
             (connections, recording) = planned.tables.connect(skip_gaps, has_been_running)?;
@@ -86,6 +106,11 @@ pub fn wire(
             with_sinks(read_stand_ins(&planned.tables, sources)?, planned, sinks)?
         }
     };
+    for (output, sparer) in
+        connections.outputs.iter_mut().zip(planned.tables.sparers(&planned.pipeline, is_noted))
+    {
+        output.amender = sparer.map(|sparer| Box::new(sparer) as _);
+    }
     let storage = disk.map(|disk| {
         let (Recording { ledger, offset_logs, await_sinks }, tables) = (recording, planned.tables.clone());
         let other_inputs = Box::new(move || tables.connect_sources(skips_gaps));
@@ -101,6 +126,14 @@ pub fn wire(
         monitor: Arc::clone(monitor),
     };
     Ok(Job { pipeline: planned.pipeline.clone(), config, wiring })
+}
+
+/// Fills `lists` from what stands in for them, if anything does.
+pub fn load_lists(lists: &Lists, sources: &dyn StandInSources) -> Result<()> {
+    if let Some(mut source) = sources.optional(&SourceSpec::standing_in(lists::stand_in_table())?) {
+        lists::load(lists, source.as_mut())?;
+    }
+    Ok(())
 }
 
 #[derive(Default)]
@@ -137,7 +170,7 @@ fn read_stand_ins(tables: &Tables, sources: &dyn StandInSources) -> Result<Reade
 }
 
 fn with_sinks(readers: Readers, planned: &Planned, sinks: &mut dyn StandInSinks) -> Result<Connections> {
-    let output = |sink| Output { validator: None, destination: Destination::Direct(sink) };
+    let output = |sink| Output::to(Destination::Direct(sink));
     let mut outputs = Vec::new();
     for (sink, spec) in planned.pipeline.sinks.iter().zip(&planned.tables.sinks) {
         outputs.push(output(sinks.sink(&sink.table, spec)?));

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use weir_engine::Monitor;
 
+use crate::checks::Checks;
 use crate::config::Config;
+use crate::error::{Refusal, Result};
 use crate::guard::Guard;
 use crate::push::Hub;
 use crate::store::Store;
@@ -20,8 +22,15 @@ pub struct App {
     pub network_of: NetworkRule,
     pub store: Arc<Store>,
     pub local_pipelines: Option<Vec<(String, Arc<Monitor>)>>,
+    pub checks: Checks,
     pub hub: Arc<Hub>,
     pub queries: Semaphore,
     pub exports: Arc<Semaphore>,
     pub websockets: Arc<Semaphore>,
+}
+
+impl App {
+    pub fn place_for_query(&self) -> Result<SemaphorePermit<'_>> {
+        self.queries.try_acquire().map_err(|_| Refusal::busy("queries"))
+    }
 }

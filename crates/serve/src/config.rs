@@ -3,53 +3,49 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use serde::Serialize;
 use url::Url;
 use weir_connectors::{clickhouse, redis};
 use weir_plan::Settings;
 
 use crate::error::StartError;
 
-/// Sums of two such amounts are exact in Lua's doubles.
-pub const MAX_AMOUNT: u64 = 1_000_000_000_000_000;
 const SECONDS: RangeInclusive<u64> = 1..=10 * 366 * 86_400;
 const MIN_TOKEN_BYTES: usize = 16;
-const POLICY_NAMES: [&str; 4] =
-    ["frequency_window_seconds", "max_claims_per_tag", "daily_window_seconds", "daily_cap"];
 
 type Result<T> = std::result::Result<T, StartError>;
 
 /// What a token allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Role {
     Read,
     Check,
     Review,
 }
 
+#[derive(Clone)]
+pub struct Token {
+    pub role: Role,
+    pub secret: String,
+    /// The name under which its reviews and edits are recorded.
+    pub holder: Option<String>,
+}
+
 /// Not `Debug`: it holds secrets.
 pub struct Config {
     pub(crate) redis: redis::Address,
     pub(crate) clickhouse: clickhouse::Address,
-    pub(crate) tokens: Vec<(Role, String)>,
+    pub(crate) tokens: Vec<Token>,
     pub(crate) hosts: Vec<String>,
     pub(crate) max_connections: usize,
     pub(crate) max_websockets: usize,
     pub(crate) query_time: Duration,
     pub(crate) restore_wait: Duration,
     pub pipeline_origins: Vec<String>,
-    /// None in a project that has none of the settings of the risk checks.
-    pub(crate) policy: Option<Policy>,
+    /// How many must have a request before it is allowed. None for one, if any is online.
+    pub(crate) replicas: Option<u64>,
     pub(crate) warming: Option<Warming>,
-}
-
-pub struct Policy {
-    pub frequency_window_ms: u64,
-    pub max_claims_per_tag: u64,
-    pub daily_window_ms: u64,
-    pub daily_cap: u64,
-    pub memory_ms: u64,
-    /// How many must have a claim before it is allowed. None for one, if any is online.
-    pub replicas: Option<u64>,
 }
 
 #[derive(Clone)]
@@ -81,7 +77,7 @@ impl Config {
             query_time: Duration::from_secs(read.number("serve_query_seconds", 1..=3600)?),
             restore_wait: Duration::from_secs(read.number("serve_restore_wait_seconds", 0..=*SECONDS.end())?),
             pipeline_origins: origins.collect::<Result<_>>()?,
-            policy: read.policy()?,
+            replicas: read.replicas()?,
             warming: read.warming()?,
         })
     }
@@ -106,46 +102,37 @@ impl Reader<'_> {
         })
     }
 
-    fn tokens(&self) -> Result<Vec<(Role, String)>> {
-        let mut tokens: Vec<(Role, String)> = Vec::new();
+    fn tokens(&self) -> Result<Vec<Token>> {
+        const NAMED: &str = "serve_reviewer_tokens";
+        let mut given = Vec::new();
         for (role, name) in [
             (Role::Read, "serve_read_token"),
             (Role::Check, "serve_check_token"),
             (Role::Review, "serve_review_token"),
         ] {
-            let token = self.text(name)?;
-            if token.is_empty() {
-                continue;
-            }
-            if token.len() < MIN_TOKEN_BYTES || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let secret = self.text(name)?;
+            given.extend((!secret.is_empty()).then_some((name, Token { role, secret, holder: None })));
+        }
+        for item in self.list(NAMED)? {
+            let named = item.split_once(':').filter(|(holder, _)| !holder.trim().is_empty());
+            let (holder, secret) = named.ok_or_else(|| wrong(NAMED, "takes name: token, name: token"))?;
+            let (holder, secret) = (Some(holder.trim().to_owned()), secret.trim().to_owned());
+            given.push((NAMED, Token { role: Role::Review, secret, holder }));
+        }
+        let mut tokens: Vec<Token> = Vec::new();
+        for (name, token) in given {
+            if token.secret.len() < MIN_TOKEN_BYTES
+                || !token.secret.bytes().all(|byte| byte.is_ascii_graphic())
+            {
                 let problem = format!("needs at least {MIN_TOKEN_BYTES} ASCII characters, and no space");
                 return Err(wrong(name, problem));
             }
-            if tokens.iter().any(|(_, other)| *other == token) {
+            if tokens.iter().any(|other| other.secret == token.secret) {
                 return Err(wrong(name, "must differ from the other tokens"));
             }
-            tokens.push((role, token));
+            tokens.push(token);
         }
         Ok(tokens)
-    }
-
-    fn policy(&self) -> Result<Option<Policy>> {
-        if !POLICY_NAMES.iter().any(|name| self.0.contains_key(*name)) {
-            return Ok(None);
-        }
-        let frequency_window_s = self.number("frequency_window_seconds", SECONDS)?;
-        let daily_window_s = self.number("daily_window_seconds", SECONDS)?;
-        // A claim that was forgotten while it still counts would count twice.
-        let memory_s =
-            self.number("serve_claim_memory_seconds", SECONDS)?.max(daily_window_s).max(frequency_window_s);
-        Ok(Some(Policy {
-            frequency_window_ms: frequency_window_s * 1000,
-            max_claims_per_tag: self.number("max_claims_per_tag", 1..=1_000_000)?,
-            daily_window_ms: daily_window_s * 1000,
-            daily_cap: self.number("daily_cap", 0..=MAX_AMOUNT)?,
-            memory_ms: memory_s * 1000,
-            replicas: self.replicas()?,
-        }))
     }
 
     fn replicas(&self) -> Result<Option<u64>> {

@@ -8,11 +8,11 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use subtle::ConstantTimeEq;
 
-use crate::config::{Config, Role};
+use crate::config::{Config, Role, Token};
 use crate::error::{Refusal, Result, StartError};
 
 pub struct Guard {
-    tokens: Vec<(Role, String)>,
+    tokens: Vec<Token>,
     /// None to answer to any name.
     hosts: Option<Vec<String>>,
 }
@@ -53,13 +53,17 @@ impl Guard {
         Ok(())
     }
 
+    pub fn token_in(&self, headers: &HeaderMap) -> Option<&Token> {
+        let offered = offered_token(headers)?;
+        self.tokens.iter().find(|token| token.secret.as_bytes().ct_eq(&offered).into())
+    }
+
     pub fn require(&self, headers: &HeaderMap, roles: &[Role], needed: &str) -> Result<()> {
         if self.tokens.is_empty() {
             return Ok(());
         }
-        let offered = offered_token(headers).unwrap_or_default();
-        match self.tokens.iter().find(|(_, token)| token.as_bytes().ct_eq(&offered).into()) {
-            Some((role, _)) if roles.contains(role) => Ok(()),
+        match self.token_in(headers) {
+            Some(token) if roles.contains(&token.role) => Ok(()),
             Some(_) => Err(Refusal::new(StatusCode::FORBIDDEN, format!("this needs {needed}"))),
             None => Err(Refusal::new(
                 StatusCode::UNAUTHORIZED,

@@ -2,6 +2,7 @@
 
 mod api;
 mod app;
+mod checks;
 mod config;
 mod console;
 mod error;
@@ -18,7 +19,8 @@ mod warmer;
 
 pub use api::pipelines::ask as ask_pipelines;
 pub use app::NetworkRule;
+pub use checks::REWARD;
 pub use config::Config;
 pub use error::StartError;
-pub use server::{Backend, Server};
+pub use server::{Backend, Policy, Server};
 pub use store::{Memory, Row};

@@ -41,5 +41,26 @@ macro_rules! permission {
 
 permission!(MayRead, [Role::Read, Role::Review], "the read or the review token");
 permission!(MayCheck, [Role::Check], "the check token");
-permission!(MayReview, [Role::Review], "the review token");
 permission!(MayLookUp, [Role::Read, Role::Check, Role::Review], "a token");
+
+pub struct MayReview {
+    pub app: Arc<App>,
+    holder: Option<String>,
+}
+
+impl FromRequestParts<Arc<App>> for MayReview {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self> {
+        app.guard.require(&parts.headers, &[Role::Review], "the review token")?;
+        let holder = app.guard.token_in(&parts.headers).and_then(|token| token.holder.clone());
+        Ok(Self { app: Arc::clone(app), holder })
+    }
+}
+
+impl MayReview {
+    /// The name on the token, whatever was `given` in `field`.
+    pub fn name_or(&self, given: Option<String>, field: &str) -> Result<String> {
+        self.holder.clone().or(given).ok_or_else(|| Refusal::invalid(format!("`{field}` is required")))
+    }
+}

@@ -3,10 +3,14 @@
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
+use tokio::runtime::Runtime;
 use tokio::sync::{Semaphore, watch};
+use weir_check::Check;
+use weir_connectors::lists::Lists;
 use weir_engine::Monitor;
 
 use crate::app::{App, NetworkRule};
+use crate::checks::Checks;
 use crate::config::Config;
 use crate::error::StartError;
 use crate::guard::Guard;
@@ -26,8 +30,17 @@ pub enum Backend {
     InProcess { results: Arc<Memory>, pipelines: Vec<(String, Arc<Monitor>)> },
 }
 
+/// What a project says of requests.
+pub struct Policy {
+    pub checks: Vec<Check>,
+    /// Those that the checks were planned with.
+    pub lists: Arc<Lists>,
+    pub network_of: NetworkRule,
+}
+
 pub struct Server {
     app: Arc<App>,
+    runtime: Runtime,
     listener: TcpListener,
     stopping: watch::Sender<bool>,
 }
@@ -37,18 +50,22 @@ impl Server {
     pub fn bind(
         address: SocketAddr,
         config: Config,
-        network_of: NetworkRule,
+        policy: Policy,
         backend: Backend,
     ) -> Result<Self, StartError> {
         let guard = Guard::new(&config, address)?;
         let listener = TcpListener::bind(address).map_err(|cause| StartError::Listen { address, cause })?;
         listener.set_nonblocking(true)?;
+        let Policy { checks, lists, network_of } = policy;
         let (store, local_pipelines) = match backend {
-            Backend::Services => (Store::on_services(&config), None),
-            Backend::InProcess { results, pipelines } => (Store::Memory(results), Some(pipelines)),
+            Backend::Services => (Store::on_services(&config, lists), None),
+            Backend::InProcess { results, pipelines } => (Store::in_memory(results, lists), Some(pipelines)),
         };
         let store = Arc::new(store);
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
         let app = App {
+            checks: runtime.block_on(async { Checks::start(checks, &store, config.replicas) }),
             hub: Hub::new(Arc::clone(&store)),
             queries: Semaphore::new(MAX_QUERIES),
             exports: Arc::new(Semaphore::new(MAX_EXPORTS)),
@@ -59,7 +76,16 @@ impl Server {
             store,
             local_pipelines,
         };
-        Ok(Self { app: Arc::new(app), listener, stopping: watch::Sender::new(false) })
+        Ok(Self { app: Arc::new(app), runtime, listener, stopping: watch::Sender::new(false) })
+    }
+
+    /// For a caller in this process, which gets no answer. The result takes a check's name and a request's body.
+    pub fn asker(&self) -> impl Fn(&'static str, Vec<u8>) + Send + Sync + use<> {
+        let (app, runtime) = (Arc::clone(&self.app), self.runtime.handle().clone());
+        move |check, body| {
+            let app = Arc::clone(&app);
+            runtime.spawn(async move { drop(app.checks.decide(check, body.into()).await) });
+        }
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {
@@ -73,11 +99,12 @@ impl Server {
     }
 
     pub fn run(self) -> Result<(), StartError> {
-        let Self { app, listener, stopping } = self;
-        let runtime =
-            tokio::runtime::Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
-        if let Store::Services { redis, .. } = app.store.as_ref() {
-            let (restorer, stop) = (Restorer::new(Arc::clone(redis), &app.config)?, stopping.subscribe());
+        let Self { app, runtime, listener, stopping } = self;
+        if let Ok(redis) = app.store.redis() {
+            let (restorer, stop) = (
+                Restorer::new(Arc::clone(redis), Arc::clone(&app.store.lists.lists), &app.config)?,
+                stopping.subscribe(),
+            );
             std::thread::Builder::new()
                 .name("restore".to_owned())
                 .spawn(move || restorer.run(|| *stop.borrow()))?;
@@ -93,7 +120,8 @@ impl Server {
             if *stop.borrow() {
                 stop.mark_changed();
             }
-            listener::serve(listener, api::routes(app), max_connections, stop).await;
+            listener::serve(listener, api::routes(Arc::clone(&app)), max_connections, stop).await;
+            app.checks.finish().await;
             Ok(())
         });
         runtime.shutdown_background();

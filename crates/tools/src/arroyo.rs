@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use weir_arroyo::{Argument, Relay, Route, Translation, unportable_forms};
+use weir_connectors::lists;
 use weir_engine::{Ending, Monitor};
-use weir_project::{Planned, Project, Udf, functions};
+use weir_project::{Planned, Project, Udf};
 use weir_udf::abi::Kind;
 use weir_udf::data_type;
 
@@ -15,8 +16,8 @@ use crate::supervisor::Task;
 /// that it would refuse or get wrong.
 pub fn translate(project: &Project, planned: &Planned) -> Result<Translation> {
     let Planned { file, pipeline, tables, .. } = planned;
-    let (settings, functions) = (&project.settings.values, functions(&planned.udfs));
-    let forms = unportable_forms(&file.text, settings, pipeline, tables, &functions);
+    let (settings, functions) = (&project.settings.values, &planned.language.functions);
+    let forms = unportable_forms(&file.text, settings, pipeline, tables, functions);
     match &forms.map_err(|error| file.explain(&error))?[..] {
         [] => {}
         [only] => return Err(file.explain(only)),
@@ -29,8 +30,8 @@ pub fn translate(project: &Project, planned: &Planned) -> Result<Translation> {
             );
         }
     }
-    let udfs = Vec::from_iter(planned.udfs.iter().map(described));
-    Translation::new(&file.text, settings, pipeline, route(project, planned)?, &udfs, &functions)
+    let udfs = Vec::from_iter(planned.language.udfs.iter().map(described));
+    Translation::new(&file.text, settings, pipeline, route(project, planned)?, &udfs, functions)
         .map_err(|error| file.explain(&error))
 }
 
@@ -40,6 +41,9 @@ pub fn relays(project: &Project, pipelines: &[Planned], skip_gaps: bool) -> Resu
     let mut tasks = Vec::new();
     for planned in pipelines {
         let route = translate(project, planned)?.route;
+        if planned.needs_lists() {
+            lists::follow(&planned.language.lists, &planned.list_services)?;
+        }
         let monitor = Arc::<Monitor>::default();
         tasks.push(Task {
             name: planned.name.clone(),

@@ -86,3 +86,12 @@ impl Sink for Collector {
         Err(Fault::Permanent("the rows pass --memory-limit; raise it, or group them by a window".to_owned()))
     }
 }
+
+/// For rows that are only counted.
+pub struct Discard;
+
+impl Sink for Discard {
+    fn write(&mut self, _rows: &RecordBatch) -> Result<(), Fault> {
+        Ok(())
+    }
+}

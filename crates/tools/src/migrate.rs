@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
-use weir_connectors::clickhouse::{self, Address, Retention, Schema, Script};
+use weir_connectors::clickhouse::{
+    self, Address, DECISIONS_TABLE, Definition, Done, Migration, Retention, Schema, Script,
+};
 use weir_connectors::kafka::{self, Cluster};
 use weir_connectors::{SinkSpec, SourceSpec};
 use weir_project::{Planned, Project};
@@ -11,8 +13,13 @@ use weir_project::{Planned, Project};
 /// Reported as it happens, so that a later failure does not hide it.
 pub enum Step<'a> {
     CreatedTopic(&'a str),
-    RanScript {
-        script: &'a str,
+    Changed {
+        done: &'a Done,
+        database: &'a str,
+    },
+    /// In a dry run, in place of those that change something.
+    WouldSend {
+        statements: &'a [String],
         database: &'a str,
     },
     /// Zero days is for ever.
@@ -28,10 +35,13 @@ pub enum Step<'a> {
 
 type Report<'a> = dyn FnMut(Step) -> Result<()> + 'a;
 
-pub fn run(project: &Project, report: &mut Report) -> Result<()> {
+/// A dry run changes nothing, and leaves Kafka alone.
+pub fn run(project: &Project, is_dry: bool, report: &mut Report) -> Result<()> {
     let pipelines = project.plan_all()?;
-    create_topics(project, &pipelines, report)?;
-    create_tables(project, &pipelines, report)
+    if !is_dry {
+        create_topics(project, &pipelines, report)?;
+    }
+    create_tables(project, &pipelines, is_dry, report)
 }
 
 struct ClusterTopics {
@@ -77,12 +87,14 @@ fn add_topic(wanted: &mut Vec<ClusterTopics>, cluster: &Cluster, topic: &str, pa
     }
 }
 
-struct Database<'a> {
-    address: &'a Address,
-    tables: Vec<&'a str>,
+struct Database {
+    address: Address,
+    sinks: Vec<Definition>,
+    /// Whether `weir serve` reads and writes it.
+    is_served: bool,
 }
 
-fn create_tables(project: &Project, pipelines: &[Planned], report: &mut Report) -> Result<()> {
+fn create_tables(project: &Project, pipelines: &[Planned], is_dry: bool, report: &mut Report) -> Result<()> {
     let days: u32 = project.settings.whole_number::<u16>("clickhouse_retention_days")?.into();
     let cluster = Some(project.settings.text("clickhouse_cluster")?).filter(|name| !name.is_empty());
     let mut scripts = Vec::new();
@@ -90,30 +102,52 @@ fn create_tables(project: &Project, pipelines: &[Planned], report: &mut Report) 
         let name = file.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         scripts.push(Script { name, sql: file.text });
     }
-    for Database { address, tables } in databases(pipelines) {
-        let schema = Schema::open(address, cluster.as_deref())?;
-        for script in clickhouse::migrate(&schema, &scripts)? {
-            report(Step::RanScript { script: &script, database: &address.database })?;
+    for Database { address, sinks, is_served } in databases(project, pipelines)? {
+        let (schema, database) =
+            (Schema::open(&address, cluster.as_deref(), is_dry)?, address.database.as_str());
+        let mut changes = Vec::new();
+        let outcome =
+            Migration::new(&schema, &mut |done| changes.push(done))?.run(&scripts, &sinks, is_served);
+        for done in changes.iter().filter(|_| !is_dry) {
+            report(Step::Changed { done, database })?;
         }
-        for table in tables {
+        outcome?;
+        for table in sinks.iter().map(|sink| sink.table.as_str()).chain(is_served.then_some(DECISIONS_TABLE))
+        {
             match clickhouse::set_retention(&schema, table, days)? {
-                Retention::Unchanged => {}
-                Retention::Changed => report(Step::SetRetention { table, days })?,
+                Retention::Changed if !is_dry => report(Step::SetRetention { table, days })?,
                 Retention::UsersOwn => report(Step::KeptOwnTtl { table })?,
+                Retention::Changed | Retention::Unchanged => {}
             }
+        }
+        if is_dry {
+            report(Step::WouldSend { statements: &schema.withheld(), database })?;
         }
     }
     Ok(())
 }
 
-fn databases(pipelines: &[Planned]) -> Vec<Database<'_>> {
+/// Those that the pipelines write to and, for checks, the server's.
+fn databases(project: &Project, pipelines: &[Planned]) -> Result<Vec<Database>> {
+    let place = |address: &Address| (address.origin.clone(), address.database.clone());
+    let served = Address::parse(&project.settings.text("clickhouse_url")?).ok();
+    let empty = |address: &Address| Database {
+        address: address.clone(),
+        sinks: Vec::new(),
+        is_served: served.as_ref().map(place) == Some(place(address)),
+    };
     let mut databases = BTreeMap::new();
-    for sink in pipelines.iter().flat_map(|planned| &planned.tables.sinks) {
-        if let SinkSpec::ClickHouse(sink) = sink {
-            let address = &sink.address;
-            let database = databases.entry((&address.origin, &address.database));
-            database.or_insert(Database { address, tables: Vec::new() }).tables.push(&sink.target);
+    for (spec, sink) in
+        pipelines.iter().flat_map(|planned| planned.tables.sinks.iter().zip(&planned.pipeline.sinks))
+    {
+        if let SinkSpec::ClickHouse(options) = spec {
+            let database =
+                databases.entry(place(&options.address)).or_insert_with(|| empty(&options.address));
+            database.sinks.push(Definition::of(&options.target, sink));
         }
     }
-    databases.into_values().collect()
+    if let Some(address) = served.as_ref().filter(|_| !project.checks.is_empty()) {
+        databases.entry(place(address)).or_insert_with(|| empty(address));
+    }
+    Ok(databases.into_values().collect())
 }

@@ -1,4 +1,4 @@
-//! Sets up `weir_serve` from a project's settings and UDFs.
+//! Sets up `weir_serve` from a project's settings, checks and UDFs.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -6,16 +6,19 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail};
 use datafusion::arrow::array::{ArrayRef, AsArray, StringArray};
 use datafusion::arrow::datatypes::DataType;
+use weir_connectors::lists::Lists;
 use weir_plan::plain_message;
 use weir_project::{Project, Shipped, Udf};
 pub use weir_serve::ask_pipelines;
-use weir_serve::{Backend, Config, NetworkRule, Server};
+use weir_serve::{Backend, Config, NetworkRule, Policy, REWARD, Server};
 
 const NETWORK_FUNCTION: &str = "ip_network";
 
 /// The server of the project around the current folder, which reads results from the services.
 pub fn on_services(shipped: &'static Shipped, assignments: &[String], address: SocketAddr) -> Result<Server> {
-    bind(address, &open_project(shipped, assignments)?, Backend::Services)
+    let mut project = open_project(shipped, assignments)?;
+    project.fall_back_on_check(REWARD);
+    bind(address, &project, project.settings.lists()?, Backend::Services)
 }
 
 /// Where the pipelines of the project around the current folder say how they are.
@@ -23,10 +26,20 @@ pub fn pipeline_origins(shipped: &'static Shipped, assignments: &[String]) -> Re
     Ok(Config::read(&open_project(shipped, assignments)?.settings.values)?.pipeline_origins)
 }
 
-pub(crate) fn bind(address: SocketAddr, project: &Project, backend: Backend) -> Result<Server> {
-    let udfs = project.udfs(NETWORK_FUNCTION)?;
-    let network_rule = network_rule(&udfs, project.settings.text("trusted_proxies")?)?;
-    Ok(Server::bind(address, Config::read(&project.settings.values)?, network_rule, backend)?)
+pub(crate) fn bind(
+    address: SocketAddr,
+    project: &Project,
+    lists: Arc<Lists>,
+    backend: Backend,
+) -> Result<Server> {
+    let config = Config::read(&project.settings.values)?;
+    project.check_shadow()?;
+    let network_of =
+        network_rule(&project.udfs(NETWORK_FUNCTION)?, project.settings.text("trusted_proxies")?)?;
+    let checks =
+        project.checks.iter().map(|file| project.plan_check(file, &project.settings, Arc::clone(&lists)));
+    let policy = Policy { checks: checks.collect::<Result<_>>()?, lists, network_of };
+    Ok(Server::bind(address, config, policy, backend)?)
 }
 
 /// The server's own settings fall back on the shipped ones, so that a token given in the

@@ -239,6 +239,7 @@ impl World {
             Ok(sources.iter().map(input).collect())
         };
         let output = |table: &str| Output {
+            amender: None,
             validator: None,
             destination: match table {
                 "latest" => Destination::Mirrored(Box::new(Forgetful { world: self.clone(), flushes: None })),

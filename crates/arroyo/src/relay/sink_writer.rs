@@ -15,7 +15,7 @@ use datafusion::arrow::record_batch::RecordBatch;
 use weir_connectors::format::Format;
 use weir_connectors::kafka::{Commit, Member, Topics};
 use weir_connectors::relay::Destination;
-use weir_engine::{DeadLetter, Decoder, Fault, LostResult, Outcome, Payload, RawBatch, Stamp};
+use weir_engine::{Amender, DeadLetter, Decoder, Fault, LostResult, Outcome, Payload, RawBatch, Stamp};
 use weir_plan::{Column, ColumnKind};
 
 use super::context::{Relay, internal};
@@ -103,7 +103,12 @@ impl<'a> SinkWriter<'a> {
         let repeats = &mut self.own.entry(batch.partition).or_default().repeats;
         let mut keep = repeats.are_new(&decoded.columns, &offsets).map_err(internal)?;
         decoded.columns.truncate(table.columns.len());
-        let rows = RecordBatch::try_new(table.schema(), decoded.columns).map_err(internal)?;
+        let mut rows = RecordBatch::try_new(table.schema(), decoded.columns).map_err(internal)?;
+        if let Some(sparer) = &self.output.sparer {
+            let amended = sparer.amend(rows).map_err(internal)?;
+            amended.is_withheld.values().set_indices().for_each(|row| keep[row] = false);
+            rows = amended.rows;
+        }
         let mut refusals = Vec::new();
         for (column, values) in
             table.columns.iter().zip(rows.columns()).filter(|(column, _)| !column.nullable)
@@ -197,7 +202,8 @@ impl Lane for SinkWriter<'_> {
                     parts.push(self.sift(&batch, &mut letters)?);
                     Ok(true)
                 })?;
-                let rows = concat_batches(&table.schema(), &parts).map_err(internal)?;
+                let rows = concat_batches(&parts.first().map_or(table.schema(), RecordBatch::schema), &parts)
+                    .map_err(internal)?;
                 self.deliver(member, &[Load { partition, offsets: start..end, rows }], letters)?;
             }
         }

@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, TrimWhereField,
     Value, VisitMut, VisitorMut,
 };
+use weir_plan::meaning::TOP_VALUES;
 use weir_plan::{Place, PlanError, folded, is_java_pattern};
 
 use super::spelling::{check_name, expression, keep_strings, relation_name, spelled_type};
@@ -76,6 +77,7 @@ impl Respeller<'_, '_> {
             Expr::Function(_) if std::mem::take(&mut self.is_unnesting) => {
                 *expr = expression(&format!("get_field({expr}, '{INNER}')"), place)?;
             }
+            Expr::Function(call) if self.is_top_values(call) => *expr = top_values(call, place)?,
             Expr::Identifier(name) => check_name(&folded(name), name.span.start.into())?,
             Expr::Function(call) => self.call(call)?,
             // Arroyo cannot plan the keyword form.
@@ -100,6 +102,10 @@ impl Respeller<'_, '_> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn is_top_values(&self, call: &Function) -> bool {
+        relation_name(&call.name) == TOP_VALUES && self.views.udfs.iter().all(|udf| udf.name != TOP_VALUES)
     }
 
     fn call(&mut self, call: &mut Function) -> Result<(), PlanError> {
@@ -152,6 +158,17 @@ impl Respeller<'_, '_> {
         call.filter = all.map(Box::new);
         Ok(())
     }
+}
+
+/// Arroyo keeps all the values, and picks among them when the window closes.
+fn top_values(call: &Function, place: Place) -> Result<Expr, PlanError> {
+    let given = if let FunctionArguments::List(list) = &call.args { &list.args[..] } else { &[] };
+    let ([value, count], None) = (given, &call.over) else {
+        return Err(PlanError::new(place, format!("on Arroyo, {TOP_VALUES}() cannot be used with OVER")));
+    };
+    let own = call.filter.as_ref().map_or(String::new(), |filter| format!(" AND ({filter})"));
+    let values = format!("array_agg({value}) FILTER (WHERE ({value}) IS NOT NULL{own})");
+    expression(&format!("array_slice(array_sort(array_distinct({values}), 'DESC'), 1, {count})"), place)
 }
 
 /// Arroyo has no optional arguments, so those that a call leaves out are written as nulls.

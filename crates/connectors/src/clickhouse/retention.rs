@@ -28,7 +28,7 @@ struct Stored {
 pub fn set_retention(schema: &Schema, table: &str, days: u32) -> Result<Retention, Fault> {
     let database = &schema.database;
     let query = "SELECT partition_key, engine_full FROM system.tables WHERE database = currentDatabase() AND name = {table:String}";
-    let Some(stored) = database.select::<Stored>(query, &[("table", table)])?.pop() else {
+    let Some(stored) = database.select_if_exists::<Stored>(query, &[("table", table)])?.pop() else {
         return Ok(Retention::Unchanged);
     };
     let Some(column) = stored.partition_key.strip_prefix("toYYYYMM(").and_then(|rest| rest.strip_suffix(')'))
@@ -45,7 +45,7 @@ pub fn set_retention(schema: &Schema, table: &str, days: u32) -> Result<Retentio
 
     schema.open_ledger("weir_retention", LEDGER)?;
     let query = "SELECT ttl AS text FROM weir_retention FINAL WHERE name = {table:String}";
-    let recorded = database.texts(query, &[("table", table)])?.pop().unwrap_or_default();
+    let recorded = database.texts_if_exists(query, &[("table", table)])?.pop().unwrap_or_default();
     // A TTL that agrees with the setting counts as Weir's, which also makes up for a crash before the record.
     let is_ours = current.is_empty() || current == recorded || current == wanted;
     if !is_ours {
@@ -57,7 +57,7 @@ pub fn set_retention(schema: &Schema, table: &str, days: u32) -> Result<Retentio
     }
     if recorded != wanted {
         let record = "INSERT INTO weir_retention (name, ttl) SELECT {table:String}, {ttl:String}";
-        database.execute(record, &[("table", table), ("ttl", &wanted)])?;
+        schema.note(record, &[("table", table), ("ttl", &wanted)])?;
     }
     Ok(if current == wanted { Retention::Unchanged } else { Retention::Changed })
 }

@@ -1,22 +1,30 @@
 //! A database whose definitions are changed: on one server, or on every replica of a cluster.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use weir_engine::Fault;
 
 use super::address::Address;
 use super::script::statements;
 use super::server::{Database, at_first_contact};
 use super::syntax::quoted;
+use super::table::{Name, Table};
 
 pub struct Schema {
     pub(super) database: Database,
     cluster: Option<String>,
+    /// In a dry run, the statements that would have been sent.
+    withheld: Option<Rc<RefCell<Vec<String>>>>,
 }
 
 impl Schema {
-    /// Creates the database wherever it is missing.
-    pub fn open(address: &Address, cluster: Option<&str>) -> Result<Self, Fault> {
+    /// Creates the database wherever it is missing. If it `is_dry`, nothing is changed, now or later.
+    pub fn open(address: &Address, cluster: Option<&str>, is_dry: bool) -> Result<Self, Fault> {
+        let withheld = is_dry.then(Rc::default);
         let at = |address: &Address| {
-            Ok::<_, Fault>(Self { database: Database::new(address)?, cluster: cluster.map(str::to_owned) })
+            let (cluster, withheld) = (cluster.map(str::to_owned), withheld.clone());
+            Ok::<_, Fault>(Self { database: Database::new(address)?, cluster, withheld })
         };
         let schema = at(address)?;
         let exists = match schema.database.texts("SELECT '' AS text", &[]) {
@@ -70,6 +78,10 @@ impl Schema {
     /// Runs statements that were written for one server. None runs unless all can be read.
     pub(super) fn run(&self, script: &str) -> Result<(), Fault> {
         for statement in statements(script, self.cluster.as_deref()).map_err(Fault::Permanent)? {
+            if let Some(withheld) = &self.withheld {
+                withheld.borrow_mut().push(statement);
+                continue;
+            }
             let mut query = self.database.client.query_raw(&statement);
             if self.cluster.is_some() {
                 // Otherwise one server's failure could come after the status 200, behind another's success.
@@ -80,8 +92,36 @@ impl Schema {
         Ok(())
     }
 
+    /// Writes to one of Weir's own records.
+    pub(super) fn note(&self, insert: &str, parameters: &[(&str, &str)]) -> Result<(), Fault> {
+        if self.is_dry() { Ok(()) } else { self.database.execute(insert, parameters) }
+    }
+
+    pub(super) fn is_dry(&self) -> bool {
+        self.withheld.is_some()
+    }
+
+    /// The statements that a dry run has not sent.
+    pub fn withheld(&self) -> Vec<String> {
+        self.withheld.as_ref().map(|withheld| withheld.take()).unwrap_or_default()
+    }
+
+    /// That of a Distributed table's shard on this server, if there is one.
+    pub(super) fn shard_engine(&self, table: &str) -> Result<String, Fault> {
+        let name = Name { database: self.database.address.database.clone(), table: table.to_owned() };
+        let table = Table::read(&self.database, name)?;
+        Ok(table
+            .as_ref()
+            .and_then(Table::shard)
+            .map(|shard| shard.definition.engine.clone())
+            .unwrap_or_default())
+    }
+
     /// Creates one of Weir's own tables, and waits for what was written to it through other replicas.
     pub(super) fn open_ledger(&self, name: &str, definition: &str) -> Result<(), Fault> {
+        if self.is_dry() {
+            return Ok(());
+        }
         self.run(&format!("CREATE TABLE IF NOT EXISTS {name} {definition}"))?;
         if self.cluster.is_some() {
             self.run(&format!("SYSTEM SYNC REPLICA {name}"))?;
@@ -94,6 +134,6 @@ impl Schema {
         let query = "SELECT t.name AS text FROM system.tables AS t JOIN system.databases AS d ON t.database = d.name \
                      WHERE d.name = currentDatabase() AND d.engine = 'Atomic' \
                      AND t.name = {table:String} AND startsWith(t.engine, 'Replicated')";
-        Ok(self.cluster.is_none() && !self.database.texts(query, &[("table", table)])?.is_empty())
+        Ok(self.cluster.is_none() && !self.database.texts_if_exists(query, &[("table", table)])?.is_empty())
     }
 }

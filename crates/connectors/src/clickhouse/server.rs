@@ -11,6 +11,7 @@ use tokio::runtime::Runtime;
 use weir_engine::Fault;
 
 use super::address::Address;
+use super::syntax::quoted;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -58,6 +59,33 @@ impl Database {
         Ok(self.select::<Text>(sql, parameters)?.into_iter().map(|row| row.text).collect())
     }
 
+    /// A table or database that does not exist has no rows.
+    pub fn select_if_exists<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<Vec<T>, Fault> {
+        match self.select(sql, parameters) {
+            Err(fault) if is_missing(&fault) => Ok(Vec::new()),
+            outcome => outcome,
+        }
+    }
+
+    pub(super) fn texts_if_exists(
+        &self,
+        sql: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<Vec<String>, Fault> {
+        Ok(self.select_if_exists::<Text>(sql, parameters)?.into_iter().map(|row| row.text).collect())
+    }
+
+    pub fn insert_json(&self, table: &str, lines: Vec<u8>) -> Result<(), Fault> {
+        self.wait(insert_json(&self.client, table, lines)).map_err(|fault| match is_missing(&fault) {
+            true => Fault::Permanent(format!("{fault}. Create it with `weir migrate`")),
+            false => fault,
+        })
+    }
+
     pub(super) fn fetch<T: DeserializeOwned>(&self, query: Query) -> Result<Vec<T>, Fault> {
         let query = query
             .with_setting("output_format_json_quote_64bit_integers", "0")
@@ -80,6 +108,20 @@ impl Database {
         let outcome = self.runtime.block_on(async { tokio::time::timeout(self.time_limit, work).await });
         outcome.unwrap_or(Err(Error::TimedOut)).map_err(|error| self.address.fault(&error))
     }
+}
+
+/// Each of the `lines` is a JSON object, whose times are in RFC 3339.
+pub async fn insert_json(client: &Client, table: &str, lines: Vec<u8>) -> Result<(), Error> {
+    let insert = client.insert_formatted_with(format!("INSERT INTO {} FORMAT JSONEachRow", quoted(table)));
+    let mut insert =
+        insert.with_setting("date_time_input_format", "best_effort").with_setting("async_insert", "0");
+    insert.send(lines.into()).await?;
+    insert.end().await
+}
+
+/// Whether a table or the database does not exist.
+pub fn is_missing(fault: &Fault) -> bool {
+    ["(UNKNOWN_TABLE)", "(UNKNOWN_DATABASE)"].iter().any(|code| fault.to_string().contains(code))
 }
 
 /// Adds what to do when the first request of a command fails.

@@ -19,7 +19,8 @@ use super::server::{Database, at_first_contact};
 use super::syntax::quoted;
 use super::table::{Name, Table};
 use super::trial::Trial;
-use super::validator::TypeValidator;
+use super::validator::{TypeValidator, without_unplaced_notes};
+use crate::alerts::NOTES;
 use crate::keys::{arrow_fault, last_of_each_key, take_rows};
 use crate::reconnecting::Connected;
 
@@ -48,6 +49,8 @@ pub struct SinkOptions {
     table: String,
     schema: SchemaRef,
     primary_key: Vec<usize>,
+    /// Whether the table must have a place for what its rules in shadow would have done.
+    pub(crate) needs_notes: bool,
 }
 
 impl SinkOptions {
@@ -59,6 +62,7 @@ impl SinkOptions {
             table: table.name.clone(),
             schema: table.schema(),
             primary_key: table.primary_key.clone(),
+            needs_notes: false,
         })
     }
 
@@ -74,6 +78,12 @@ impl SinkOptions {
                 self.address.database, self.target
             )));
         };
+        if let Some(name) = NOTES.iter().find(|name| self.needs_notes && table.column(name).is_none()) {
+            return Err(self.address.refusal(&format!(
+                "the table `{}` has no column `{name}`, which rules in shadow need. Add it with `weir migrate`",
+                self.target
+            )));
+        }
         if !self.primary_key.is_empty() {
             self.replacing(&table)?;
         }
@@ -113,7 +123,7 @@ pub(crate) fn connect_sink(options: &SinkOptions) -> Result<Connected, Fault> {
             "its materialized views will take each revision for a new row"
         );
     }
-    let validator = TypeValidator::connect(&options.address, options.name())?;
+    let validator = TypeValidator::connect(&options.address, options.name(), options.schema.fields().len())?;
     let committer = ClickHouseCommitter { server, options: options.clone(), table, version_ns: 0 };
     Ok((Box::new(validator), Box::new(committer)))
 }
@@ -139,6 +149,7 @@ impl Committer for ClickHouseCommitter {
         Delivery { stamp, rows, lease, .. }: &Delivery,
     ) -> Result<Vec<(usize, String)>, Fault> {
         let token = &format!("weir-{}-{}-{}-{}", stamp.state, stamp.number, stamp.nonce, self.options.table);
+        let rows = &without_unplaced_notes(rows, &self.table.columns, self.options.schema.fields().len());
         if self.options.primary_key.is_empty() {
             self.store_all(rows, Warrant { token, lease })
         } else {

@@ -10,6 +10,7 @@ use super::address::Address;
 use super::encode::{Encoder, Refusals};
 use super::server::Database;
 use super::table::{Column, Name};
+use crate::alerts::NOTES;
 
 /// Before it refuses a row, the validator reads the columns again if it last did so this long ago.
 const COLUMNS_FRESH: Duration = Duration::from_millis(250);
@@ -20,6 +21,8 @@ const VALIDATOR_PAUSE_AFTER_FAULT: Duration = Duration::from_secs(30);
 pub(super) struct TypeValidator {
     server: Database,
     table: Name,
+    /// How many columns the sink declares.
+    width: usize,
     known: RefCell<KnownColumns>,
 }
 
@@ -29,11 +32,11 @@ struct KnownColumns {
 }
 
 impl TypeValidator {
-    pub fn connect(address: &Address, table: Name) -> Result<Self, Fault> {
+    pub fn connect(address: &Address, table: Name, width: usize) -> Result<Self, Fault> {
         let mut server = Database::new(address)?;
         let known = KnownColumns { columns: table.columns(&server)?, trusted_until: Instant::now() };
         server.time_limit = VALIDATOR_TIME_LIMIT;
-        Ok(Self { server, table, known: RefCell::new(known) })
+        Ok(Self { server, table, width, known: RefCell::new(known) })
     }
 }
 
@@ -52,6 +55,7 @@ impl KnownColumns {
 impl Validator for TypeValidator {
     fn refusals(&self, rows: &RecordBatch) -> Vec<(usize, String)> {
         let mut known = self.known.borrow_mut();
+        let rows = &without_unplaced_notes(rows, &known.columns, self.width);
         let mut refusals = known.refusals(rows);
         // The user may have widened the column for these very values.
         if !refusals.is_empty() && Instant::now() >= known.trusted_until {
@@ -65,4 +69,15 @@ impl Validator for TypeValidator {
         }
         refusals.into_iter().collect()
     }
+}
+
+/// The notes on spared alerts follow the sink's own `width` columns. A table need not have them.
+pub(super) fn without_unplaced_notes(rows: &RecordBatch, stored: &[Column], width: usize) -> RecordBatch {
+    let mut rows = rows.clone();
+    for note in NOTES.iter().filter(|note| stored.iter().all(|column| column.name != **note)) {
+        if let Some(column) = rows.schema_ref().index_of(note).ok().filter(|&column| column >= width) {
+            rows.remove_column(column);
+        }
+    }
+    rows
 }

@@ -11,6 +11,7 @@ mod open;
 mod parquet;
 mod paths;
 mod sink;
+mod small;
 mod source;
 mod versions;
 
@@ -18,4 +19,5 @@ pub use lookup::FileLookup;
 pub use parquet::stored_types;
 pub use paths::expand;
 pub use sink::FileSink;
+pub use small::{SmallRow, each_row, small_table};
 pub use source::FileSource;

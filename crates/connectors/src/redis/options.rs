@@ -1,5 +1,7 @@
 //! The options of a Redis sink: Arroyo's, with key templates, absolute expiry and sorted sets.
 
+use datafusion::arrow::array::AsArray;
+use datafusion::arrow::datatypes::TimestampNanosecondType;
 use datafusion::arrow::record_batch::RecordBatch;
 use weir_plan::{Options, PlanError, TIMESTAMP, Table};
 
@@ -161,11 +163,23 @@ impl SinkOptions {
     }
 
     /// What the keys start with, up to the first colon.
-    pub(super) fn key_family(&self) -> &str {
+    pub(crate) fn key_family(&self) -> &str {
         match self.key.first() {
             Some(KeyPart::Text(text)) => text.split(':').next().unwrap_or_default(),
             _ => "",
         }
+    }
+
+    /// The key, and its expiry in epoch milliseconds, that a row would give a string. None for other targets.
+    pub fn string_of(&self, rows: &RecordBatch, row: usize, now_ms: i64) -> Option<(String, Option<i64>)> {
+        let from_ms = match self.expiry_column {
+            Some(column) => Some(
+                rows.column(column).as_primitive_opt::<TimestampNanosecondType>()?.value(row) / 1_000_000,
+            ),
+            None => self.ttl_ms.map(|_| now_ms),
+        };
+        let expiry_ms = from_ms.map(|from_ms| from_ms + self.ttl_ms.unwrap_or(0));
+        matches!(self.target, Target::String).then(|| (self.key_of(rows, row), expiry_ms))
     }
 
     pub(super) fn key_of(&self, rows: &RecordBatch, row: usize) -> String {

@@ -11,13 +11,14 @@ use datafusion::logical_expr::{Expr, ExprSchemable, SortExpr, lit};
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use weir_plan::expr;
-use weir_plan::meaning::{Goal, Quantile};
+use weir_plan::meaning::{self, Goal, Quantile};
 
 use super::gather::{Argument, Finisher, Gather};
 use super::partial::Partial;
 use super::pick::Pick;
 use super::reducer::Reducer;
 use super::sum::{Count, Total};
+use super::top_values::TopValues;
 
 const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 const DESCENDING: SortOptions = SortOptions { descending: true, nulls_first: false };
@@ -65,6 +66,10 @@ pub(super) fn choose(call: &AggregateFunction, schema: &SchemaRef) -> Result<Cho
         ("min" | "bool_and", _) => (Box::new(Pick { order: vec![ASCENDING] }), arguments()),
         ("max" | "bool_or", _) => (Box::new(Pick { order: vec![DESCENDING] }), arguments()),
         ("first_value" | "last_value", _) => first_or_last(call),
+        _ if meaning::TopValues::is(&call.func) => {
+            let count = meaning::TopValues::count(&expr::compile_all(&params.args, schema)?)?;
+            (Box::new(TopValues { count }), vec![Input::from(&params.args[0])])
+        }
         ("count", _) if params.distinct => gather(call, Finisher::CountDistinct),
         ("count", _) => (Box::new(Count), Vec::new()),
         (_, Some(own)) if params.distinct => gather(call, Finisher::Own(own)),

@@ -20,6 +20,7 @@ mod row_order;
 mod running;
 mod sum;
 mod tape;
+mod top_values;
 mod trackers;
 
 pub(crate) use grouper::{Finishing, Grouper, window_column};

@@ -95,6 +95,17 @@ impl Multiset {
         }
     }
 
+    /// Up to `count` items from its start, each once.
+    pub fn first_different(&self, count: usize) -> Vec<Bytes> {
+        match self {
+            Self::Queue(queue) => {
+                let next = |&item: &Short| queue.get(queue.partition_point(|&other| other <= item)).copied();
+                std::iter::successors(queue.front().copied(), next).take(count).map(long).collect()
+            }
+            Self::Tree(tree) => tree.keys().take(count).cloned().collect(),
+        }
+    }
+
     /// In order, each as often as it occurs.
     pub fn for_each(&self, mut visit: impl FnMut(&[u8])) {
         match self {

@@ -41,6 +41,8 @@ pub(super) enum Summary<'a> {
     Bits(fn(i64, i64) -> bool),
     /// The items of their lists that decide this percentile.
     Ranked(&'a Quantile),
+    /// That many of the different items of their lists.
+    Greatest(usize),
     /// Only all of them do.
     All,
 }

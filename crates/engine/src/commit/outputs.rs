@@ -18,7 +18,7 @@ use crate::mirror::Mirror;
 use crate::reasons::Reasons;
 use crate::retry::RetryPolicy;
 use crate::rows::{Failure, Rows};
-use crate::sink::{Changes, Committer, Sink, Validator};
+use crate::sink::{Amended, Amender, Changes, Committer, Sink, Validator};
 use crate::tags::RETRACTED;
 use crate::wiring::{Destination, Output};
 
@@ -36,6 +36,7 @@ pub(crate) struct Outputs {
 
 struct Target {
     table: String,
+    amender: Option<Box<dyn Amender>>,
     validator: Option<Box<dyn Validator>>,
     way: Way,
     unsaved: Vec<RecordBatch>,
@@ -81,6 +82,9 @@ impl Outputs {
         let shapes = shapes.chain([(DEAD_LETTERS, false, dead_letter::dead_letter_schema())]);
         let (mut targets, mut routes) = (Vec::new(), BTreeMap::new());
         for ((table, is_keyed, schema), output) in shapes.zip(outputs.into_iter().chain([dead_letters])) {
+            let no_rows = RecordBatch::new_empty(Arc::clone(&schema));
+            let amended = output.amender.as_ref().and_then(|amender| amender.amend(no_rows).ok());
+            let schema = amended.map_or(schema, |amended| amended.rows.schema());
             let (way, route) = match output.destination {
                 Destination::Direct(sink) => (Way::Direct(sink), None),
                 Destination::Committed(committer) => (
@@ -94,8 +98,8 @@ impl Outputs {
                 }
             };
             routes.extend(route.map(|route| (table.to_owned(), route)));
-            let (table, validator) = (table.to_owned(), output.validator);
-            targets.push(Target { table, validator, way, unsaved: Vec::new(), given: 0 });
+            let (table, amender, validator) = (table.to_owned(), output.amender, output.validator);
+            targets.push(Target { table, amender, validator, way, unsaved: Vec::new(), given: 0 });
         }
         (Self { tables, targets, retries, unsaved_bytes: 0 }, routes)
     }
@@ -134,7 +138,15 @@ impl Outputs {
     fn write_sink(&mut self, sink: usize, rows: &Rows, lost: &mut Vec<LostResult>) -> Result<(), Error> {
         let (table, schema) = &self.tables[sink];
         let mut batch = RecordBatch::try_new(Arc::clone(schema), rows.batch.columns().to_vec())?;
-        let mut refusals = missing_values(table, rows);
+        let mut rows = rows.clone();
+        if let Some(amender) = &self.targets[sink].amender {
+            let Amended { rows: amended, is_withheld } = amender.amend(batch)?;
+            // The sink may hold the row from a time when it was not withheld.
+            let is_kept = |row| !is_withheld.value(row) || rows.tags.sign(row) == RETRACTED;
+            rows = Rows { batch: amended, tags: rows.tags.clone() }.filter_by(is_kept)?;
+            batch = rows.batch.clone();
+        }
+        let mut refusals = missing_values(table, &rows);
         if !table.primary_key.is_empty() || table.changelog == Some(Changelog::Debezium) {
             let is_deleted = (0..rows.len()).map(|row| rows.tags.sign(row) == RETRACTED).collect();
             batch = Changes { rows: batch, is_deleted: BooleanArray::new(is_deleted, None) }.into_batch()?;

@@ -279,6 +279,11 @@ fn without_outcome(batch: &RawBatch, rows: &Rows, rejected: &[Failure]) -> Vec<u
 }
 
 impl Admitted {
+    /// The index of each row's record.
+    pub fn records(&self) -> Vec<usize> {
+        self.rows.tags.records().collect()
+    }
+
     pub fn is_retracted(&self, row: usize) -> bool {
         self.rows.tags.sign(row) == RETRACTED
     }

@@ -18,6 +18,7 @@ use super::signature::{Unfitted, as_float, for_signature};
 use super::sliding::sliding;
 use super::tally::Goal;
 use super::time::{INTERVAL, is_span, zone_of};
+use super::top_values::TOP_VALUES;
 use super::typed::{Typed, exprs_of, text_of};
 use crate::types::TIMESTAMP;
 
@@ -139,6 +140,7 @@ fn sort_keys(keys: Vec<SortExpr>, schema: &DFSchema) -> Result<Vec<SortExpr>> {
 
 fn sorts_its_values(aggregate: &str) -> bool {
     matches!(aggregate, "min" | "max" | "median" | "percentile_cont" | "percentile_disc" | "approx_distinct")
+        || aggregate == TOP_VALUES
 }
 
 fn first_comparable(mut arguments: Vec<Typed>) -> Vec<Typed> {

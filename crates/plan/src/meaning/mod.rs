@@ -22,6 +22,7 @@ mod sliding;
 mod syntax;
 mod tally;
 mod time;
+mod top_values;
 mod totals;
 mod typed;
 
@@ -43,9 +44,11 @@ pub(crate) use plans::settle;
 pub(crate) use sliding::without_sliding;
 pub(crate) use syntax::{Operators, functions};
 pub use tally::{ExactTotal, FloatTotal, Goal, Tally};
+pub use top_values::{TOP_VALUES, TopValues};
 pub(crate) use typed::Typed;
 
-/// These take the place of DataFusion's of the same names.
+/// These take the place of any of DataFusion's that have the same names.
 pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
-    totals::aggregates().into_iter().chain(percentile::aggregates()).map(Arc::new).collect()
+    let functions = totals::aggregates().into_iter().chain(percentile::aggregates());
+    functions.chain([TopValues::function()]).map(Arc::new).collect()
 }

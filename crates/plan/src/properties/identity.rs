@@ -61,6 +61,11 @@ pub(crate) fn assign_identities(pipeline: &mut Pipeline, functions: &Functions) 
     }
 }
 
+/// Of expressions whose columns are known by these names.
+pub(crate) fn expr_identity(exprs: &[Expr], columns: &[String], functions: &Functions) -> String {
+    Hasher { functions }.exprs(exprs, columns)
+}
+
 /// For an operator that keeps the rows of its inputs.
 fn kept_rows(pipeline: &Pipeline, node: &Node, inputs: &[&Stream]) -> String {
     let mut parts = vec!["kept".to_owned()];

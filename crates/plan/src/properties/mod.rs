@@ -7,5 +7,5 @@ mod partitioning;
 
 pub(crate) use anchors::choose_anchors;
 pub(crate) use grace::assign_graces;
-pub(crate) use identity::assign_identities;
+pub(crate) use identity::{assign_identities, expr_identity};
 pub(crate) use partitioning::assign_partitioning;

@@ -1,11 +1,11 @@
-//! Reads query strings and JSON bodies, with errors that name the field.
+//! Reads query strings and bodies, with errors that name the field.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
 use axum::http::request::Parts;
@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use crate::error::{Refusal, Result};
 use crate::time;
 
-const MAX_BODY_BYTES: usize = 16 << 10;
+pub const MAX_BODY_BYTES: usize = 16 << 10;
 const BODY_TIME: Duration = Duration::from_secs(10);
 const MAX_ID_BYTES: usize = 1024;
 
@@ -87,14 +87,18 @@ impl<S: Sync> FromRequestParts<S> for Asked {
     }
 }
 
+pub async fn body(body: Body, most_bytes: usize) -> Result<Bytes> {
+    let bytes = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, most_bytes)).await;
+    let bytes = bytes.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
+    bytes.map_err(|_| {
+        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body holds at most {most_bytes} bytes"))
+    })
+}
+
 /// Reads a JSON object. As in events, numbers and strings stand in for each other, and only the
 /// `known` fields are looked at.
 pub async fn posted(body: Body, known: &[&str]) -> Result<Fields> {
-    let bytes = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
-    let bytes = bytes.map_err(|_| Refusal::new(StatusCode::REQUEST_TIMEOUT, "the body came too slowly"))?;
-    let bytes = bytes.map_err(|_| {
-        Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a body holds at most {MAX_BODY_BYTES} bytes"))
-    })?;
+    let bytes = self::body(body, MAX_BODY_BYTES).await?;
     let object: BTreeMap<String, &RawValue> = serde_json::from_slice(&bytes)
         .map_err(|error| Refusal::invalid(format!("the body must be a JSON object: {error}")))?;
     let mut fields = BTreeMap::new();

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::State;
+use axum::http::HeaderMap;
 use serde_json::{Value, json};
 
 use super::input::Asked;
 use crate::app::App;
 use crate::error::Result;
-use crate::permission::MayRead;
+use crate::permission::{MayLookUp, MayRead};
 use crate::store::{Link, Progress};
 
 pub async fn hot_keys(MayRead(app): MayRead, Asked(fields): Asked) -> Result<Json<Value>> {
@@ -23,6 +24,14 @@ pub async fn prices(MayRead(app): MayRead, Asked(mut fields): Asked) -> Result<J
     Ok(Json(json!({"rows": app.store.prices(symbol.as_deref()).await?})))
 }
 
+/// What the token that was sent opens, and whose it is.
+pub async fn whoami(MayLookUp(app): MayLookUp, headers: HeaderMap) -> Json<Value> {
+    let token = app.guard.token_in(&headers);
+    Json(
+        json!({"role": token.map(|token| token.role), "name": token.and_then(|token| token.holder.as_ref())}),
+    )
+}
+
 pub async fn health() -> Json<Value> {
     Json(json!({"status": "up"}))
 }
@@ -33,6 +42,7 @@ pub async fn ready(State(app): State<Arc<App>>) -> Result<Json<Value>> {
         redis.with(Link::check_writable).await?;
         let is_restored = || async { Ok((redis.gate.progress() == Progress::Done).then_some(())) };
         redis.gate.pass(is_restored).await?;
+        app.store.await_lists().await?;
     }
     Ok(Json(json!({"status": "ready"})))
 }

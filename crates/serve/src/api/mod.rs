@@ -1,16 +1,20 @@
 //! The HTTP routes.
 
 mod breakers;
+mod checks;
 mod export;
 mod history;
 mod input;
 mod limits;
+mod lists;
 mod live;
 mod openapi;
+mod outcome;
 pub(crate) mod pipelines;
 mod restrictions;
-mod risk;
+mod reviews;
 mod socket;
+mod verdict;
 
 use std::sync::Arc;
 
@@ -20,16 +24,24 @@ use axum::{Router, middleware};
 
 use crate::app::App;
 use crate::error::Refusal;
-use crate::store::datasets;
 use crate::{console, permission};
 
 pub fn routes(app: Arc<App>) -> Router {
     let mut routes = Router::new()
-        .route("/v1/risk/check", post(risk::check))
+        .route("/v1/risk/check", post(checks::reward))
+        .route("/v1/checks", get(checks::list))
+        .route("/v1/checks/{name}", post(checks::decide))
+        .route("/v1/lists", get(lists::all))
+        .route("/v1/lists/{name}", get(lists::entries).post(lists::edit))
+        .route("/v1/tables", get(history::tables))
+        .route("/v1/tables/{name}", get(history::table))
+        .route("/v1/rules", get(history::rules))
+        .route("/v1/whoami", get(live::whoami))
+        .route("/metrics", get(checks::metrics))
         .route("/v1/limits/check", post(limits::check))
         .route("/v1/breakers", get(breakers::list).post(breakers::decide))
         .route("/v1/restrictions", get(restrictions::look_up))
-        .route("/v1/reviews", post(restrictions::review))
+        .route("/v1/reviews", post(reviews::review))
         .route("/v1/hot-keys/now", get(live::hot_keys))
         .route("/v1/prices/now", get(live::prices))
         .route("/v1/pipelines", get(pipelines::health))
@@ -37,11 +49,9 @@ pub fn routes(app: Arc<App>) -> Router {
         .route("/openapi.json", get(openapi::document))
         .route("/health", get(live::health))
         .route("/ready", get(live::ready));
-    for dataset in datasets::ALL {
-        let path = format!("/v1/{}", dataset.name);
+    for path in history::NAMED.into_iter().flat_map(|name| [name.to_owned(), format!("{name}.csv")]) {
         routes = routes
-            .route(&path, get(move |may, asked| history::page(dataset, may, asked)))
-            .route(&format!("{path}.csv"), get(move |may, asked| export::csv(dataset, may, asked)));
+            .route(&format!("/v1/{path}"), get(move |may, asked| history::named(path.clone(), may, asked)));
     }
     routes
         .method_not_allowed_fallback(async || {

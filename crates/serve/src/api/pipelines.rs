@@ -6,7 +6,7 @@ use axum::Json;
 use serde::Serialize;
 use weir_engine::PipelineHealth;
 
-use crate::error::{Refusal, Result};
+use crate::error::Result;
 use crate::permission::MayRead;
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub async fn health(MayRead(app): MayRead) -> Result<Json<Report>> {
             .extend(local.iter().map(|(name, monitor)| PipelineHealth::of(name, &monitor.stats())));
         return Ok(Json(report));
     }
-    let _place = app.queries.try_acquire().map_err(|_| Refusal::busy("queries"))?;
+    let _place = app.place_for_query()?;
     let origins = &app.config.pipeline_origins;
     let asks = origins.iter().cloned().map(|origin| tokio::task::spawn_blocking(move || ask(&origin)));
     for (ask, url) in Vec::from_iter(asks).into_iter().zip(origins) {

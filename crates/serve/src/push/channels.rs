@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::store::datasets::{ALERTS, CANDLES, INDEX_CANDLES, Interval};
+use crate::store::datasets::{self, Interval};
 use crate::store::{Query, Row, Store};
 use crate::time;
 
@@ -99,22 +99,19 @@ impl Topic {
             Self::Depth { .. } => return Ok(Vec::new()),
             Self::Alerts {} => Query {
                 from_ms: Some(time::now_ms() - WATCHED_ALERTS_MS),
-                ..Query::newest(&ALERTS, WATCHED_ALERTS)
+                ..Query::newest(datasets::alerts(), WATCHED_ALERTS)
             },
             Self::Candles { symbol, exchange, interval } => {
                 let interval =
                     Interval::named(interval.as_deref()).map_err(crate::error::Refusal::invalid)?;
-                let mut equal = vec![("symbol", symbol.clone())];
-                equal.extend(exchange.clone().map(|exchange| ("exchange", exchange)));
-                Query {
-                    interval,
-                    equal,
-                    from_ms: Some(time::now_ms() - WATCHED_CANDLES as i64 * interval.length_ms),
-                    ..Query::newest(
-                        if exchange.is_some() { &CANDLES } else { &INDEX_CANDLES },
-                        WATCHED_CANDLES,
-                    )
-                }
+                let query = match exchange {
+                    Some(exchange) => {
+                        Query::newest(datasets::candles(interval), WATCHED_CANDLES).with("exchange", exchange)
+                    }
+                    None => Query::newest(datasets::index_candles(interval), WATCHED_CANDLES),
+                };
+                let from_ms = Some(time::now_ms() - WATCHED_CANDLES as i64 * interval.length_ms);
+                Query { from_ms, ..query.with("symbol", symbol) }
             }
         };
         let mut rows = store.rows(&query).await?;

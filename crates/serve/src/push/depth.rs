@@ -1,12 +1,12 @@
 //! Reads one symbol's depth updates in order: the newest from Redis, and what Redis lacks from ClickHouse.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
 use crate::error::{Refusal, Result};
-use crate::store::datasets::DEPTH_UPDATES;
 use crate::store::{Query, Row, Store, time_in};
 use crate::time;
 
@@ -141,18 +141,15 @@ impl Reader {
 
     /// What followed the last update. At first, it starts at the newest snapshot or else the newest row.
     async fn history(&self, store: &Store) -> Result<Vec<Update>> {
-        let of_symbol = |limit| Query {
-            equal: vec![("symbol", self.symbol.clone())],
-            ..Query::newest(&DEPTH_UPDATES, limit)
-        };
+        let updates = Arc::new(store.table("depth_updates").await?);
+        let of_symbol = |limit| Query::newest(Arc::clone(&updates), limit).with("symbol", &self.symbol);
         let mut from_ms = self.last.map(|(time_ms, _)| time_ms + 1);
         if from_ms.is_none() {
-            let mut newest_snapshot = of_symbol(1);
-            newest_snapshot.equal.push(("kind", "snapshot".to_owned()));
+            let newest_snapshot = of_symbol(1).with("kind", "snapshot");
             from_ms = store.rows(&newest_snapshot).await?.first().and_then(|row| time_in(row, "window_end"));
         }
         let query = match from_ms {
-            Some(_) => Query { from_ms, is_newest_first: false, ..of_symbol(HISTORY_ROWS) },
+            Some(_) => Query { from_ms, is_descending: false, ..of_symbol(HISTORY_ROWS) },
             None => of_symbol(1),
         };
         store.rows(&query).await?.into_iter().map(parse).collect()

@@ -1,9 +1,12 @@
 //! What ClickHouse knows that Redis should hold.
 
 use serde_json::Value;
+use weir_connectors::lists::Lists;
 
 use crate::error::Result;
-use crate::store::{ClickHouse, LIFT_LASTS_MS, Row, Subject, breaker_key, manual_breaker, text_in, time_in};
+use crate::store::{
+    ClickHouse, LIFT_LASTS_MS, Row, Subject, breaker_key, datasets, manual_breaker, text_in, time_in,
+};
 use crate::time;
 
 /// A marker lasts for a while after its review, or as long as the restriction would have.
@@ -11,12 +14,12 @@ const LIFTS: &str = "SELECT subject_type, subject, lifted_through, lifted_at, lo
     SELECT subject_type, subject, max(through) AS lifted_through, max(reviewed_at) AS lifted_at \
     FROM reviews_view WHERE decision = 'lift' GROUP BY subject_type, subject \
     ) AS lifts LEFT JOIN ( \
-    SELECT subject_type, subject, max(restrict_until) AS longest FROM alerts_view WHERE restrict_until > now() \
+    SELECT subject_type, subject, max(restrict_until) AS longest FROM {alerts} WHERE restrict_until > now() \
     AND subject IN (SELECT subject FROM reviews_view WHERE decision = 'lift') GROUP BY subject_type, subject \
     ) AS live USING (subject_type, subject) WHERE lifted_at > now() - INTERVAL 30 DAY OR longest > now()";
 /// Of each subject, the longest that no lift covers.
 const RESTRICTIONS: &str = "SELECT window_end, rule, subject_type, subject, value, restrict_until \
-    FROM (SELECT * FROM alerts_view WHERE restrict_until > now()) AS live LEFT JOIN ( \
+    FROM (SELECT * FROM {alerts} WHERE restrict_until > now()) AS live LEFT JOIN ( \
     SELECT subject_type, subject, toNullable(max(through)) AS lifted_through \
     FROM reviews_view WHERE decision = 'lift' GROUP BY subject_type, subject \
     ) AS lifts USING (subject_type, subject) WHERE lifted_through IS NULL OR window_end > lifted_through \
@@ -47,11 +50,11 @@ pub async fn lifts(clickhouse: &ClickHouse) -> Result<Vec<Entry>> {
         ],
     };
     let mut entries = Vec::new();
-    for lift in clickhouse.select_if_migrated(LIFTS).await? {
+    for lift in clickhouse.select_of_alerts(LIFTS, &datasets::alerts()).await? {
         let expiry_ms = (time_ms(&lift, "lifted_at") + LIFT_LASTS_MS).max(time_ms(&lift, "longest"));
         entries.push(entry(restriction_key(&lift), time_ms(&lift, "lifted_through"), expiry_ms, false));
     }
-    for decisions in clickhouse.select_if_migrated(BREAKER_DECISIONS).await?.chunk_by(same_subject) {
+    for decisions in clickhouse.select_if_migrated::<Row>(BREAKER_DECISIONS).await?.chunk_by(same_subject) {
         if let Some(restore) = decisions.iter().find(|row| text_in(row, "decision") == "restore") {
             let key = breaker_key(text_in(restore, "subject"));
             let expiry_ms = time_ms(restore, "reviewed_at") + LIFT_LASTS_MS;
@@ -67,23 +70,28 @@ pub async fn lifts(clickhouse: &ClickHouse) -> Result<Vec<Entry>> {
 }
 
 /// For `hold.lua`: restrictions and open breakers.
-pub async fn holds(clickhouse: &ClickHouse) -> Result<Vec<Entry>> {
+pub async fn holds(clickhouse: &ClickHouse, lists: &Lists) -> Result<Vec<Entry>> {
     let of_alert = |key, alert: Row, until: &str| {
         let times = [until, "window_end"].map(|name| time_ms(&alert, name).to_string());
         Entry { key, arguments: [Value::Object(alert).to_string()].into_iter().chain(times).collect() }
     };
     let mut entries = Vec::new();
-    for alert in clickhouse.select_if_migrated(RESTRICTIONS).await? {
-        entries.push(of_alert(restriction_key(&alert), alert, "restrict_until"));
+    for alert in clickhouse.select_of_alerts(RESTRICTIONS, &datasets::alerts()).await? {
+        if lists
+            .allowing(text_in(&alert, "subject_type"), text_in(&alert, "subject"), time::now_ms())
+            .is_none()
+        {
+            entries.push(of_alert(restriction_key(&alert), alert, "restrict_until"));
+        }
     }
-    for decisions in clickhouse.select_if_migrated(BREAKER_DECISIONS).await?.chunk_by(same_subject) {
+    for decisions in clickhouse.select_if_migrated::<Row>(BREAKER_DECISIONS).await?.chunk_by(same_subject) {
         if let Some(degrade) = decisions.last().filter(|row| text_in(row, "decision") == "degrade") {
             let (service, until_ms) = (text_in(degrade, "subject"), time_ms(degrade, "through"));
             let arguments = vec![manual_breaker(service, until_ms), until_ms.to_string(), String::new()];
             entries.push(Entry { key: breaker_key(service), arguments });
         }
     }
-    for alert in clickhouse.select_if_migrated(OPEN_BREAKERS).await? {
+    for alert in clickhouse.select_if_migrated::<Row>(OPEN_BREAKERS).await? {
         entries.push(of_alert(breaker_key(text_in(&alert, "service")), alert, "open_until"));
     }
     Ok(entries)

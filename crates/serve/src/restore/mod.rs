@@ -1,6 +1,6 @@
-//! Puts lifts, restrictions and breakers back when Redis has lost them.
+//! Puts lists, lifts, restrictions and breakers back when Redis has lost them.
 //!
-//! Lifts come first, so that no pipeline writes a lifted restriction again. Then the pipelines get their
+//! Lists and lifts come first, so that no pipeline writes a lifted restriction again. Then the pipelines get their
 //! turn, since only they know the alerts that have yet to reach ClickHouse. ClickHouse gives the rest.
 //! Only then is a slot marked, and until then no request trusts it.
 
@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use redis::{RedisError, RedisResult};
 use tokio::runtime::{Builder, Runtime};
+use weir_connectors::lists::{Edit, LATEST_EDITS, Lists, SharedLists};
 use weir_connectors::redis::{Address, Connection};
 
 use self::slots::{Unrestored, sample_states, sees_replication};
@@ -34,6 +35,7 @@ const ASSUMED_PAUSE: Duration = Duration::from_secs(15);
 
 pub struct Restorer {
     redis: Arc<Redis>,
+    lists: Arc<Lists>,
     clickhouse: ClickHouse,
     /// Its own, since that of the requests may shut down in the middle of a query.
     runtime: Runtime,
@@ -52,9 +54,10 @@ enum Obstacle {
 }
 
 impl Restorer {
-    pub fn new(redis: Arc<Redis>, config: &Config) -> std::io::Result<Self> {
+    pub fn new(redis: Arc<Redis>, lists: Arc<Lists>, config: &Config) -> std::io::Result<Self> {
         Ok(Self {
             redis,
+            lists,
             clickhouse: ClickHouse::new(config.clickhouse.clone(), config.query_time.max(LEAST_QUERY_TIME)),
             runtime: Builder::new_multi_thread()
                 .worker_threads(1)
@@ -107,18 +110,22 @@ impl Restorer {
         self.has_seen_restored |= states.iter().any(|state| state == "restored");
         let may_rest = self.tried_at.elapsed() < ASSUMED_PAUSE;
         let is_settled = |state: &String| state == "restored" || state == "assumed" && may_rest;
-        if !is_alarmed && self.found_at.is_none() && states.iter().all(is_settled) {
+        let has_lists = self.lists.declared().is_empty() || SharedLists::have_epoch(connection)?;
+        if !is_alarmed && has_lists && self.found_at.is_none() && states.iter().all(is_settled) {
             self.redis.gate.report(Progress::Done);
             return Ok(());
         }
         let slots = Unrestored::find(connection, &shards, self.has_seen_restored)?;
-        let is_holding_requests = ["emptied", "unknown", "replaced"].iter().any(|state| slots.any_is(state));
+        let is_holding_requests =
+            !has_lists || ["emptied", "unknown", "replaced"].iter().any(|state| slots.any_is(state));
         if is_holding_requests && self.found_at.is_none() {
-            tracing::info!("Redis is new, or may have lost data; restoring restrictions, lifts and breakers");
+            tracing::info!(
+                "Redis is new, or may have lost data; restoring restrictions, lifts, breakers and lists"
+            );
             self.found_at = Some(Instant::now());
             self.redis.gate.report(Progress::Restoring);
         }
-        let outcome = if slots.is_empty() { Ok(()) } else { self.restore(connection, &slots) };
+        let outcome = if slots.is_empty() && has_lists { Ok(()) } else { self.restore(connection, &slots) };
         self.tried_at = Instant::now();
         match outcome {
             Ok(()) => self.has_seen_restored = true,
@@ -130,6 +137,7 @@ impl Restorer {
                 return Ok(());
             }
             Err(Obstacle::ClickHouse) => {
+                self.restore_lists(connection, Vec::new())?;
                 await_pipelines(connection, self.found_at.unwrap_or(self.tried_at))?;
                 slots.finish(connection, "assumed")?;
                 tracing::warn!(
@@ -142,6 +150,14 @@ impl Restorer {
         Ok(())
     }
 
+    fn restore_lists(&self, connection: &mut Connection, edits: Vec<Edit>) -> RedisResult<()> {
+        if !self.lists.declared().is_empty() {
+            SharedLists::restore(connection, &edits)?;
+            self.lists.merge(edits);
+        }
+        Ok(())
+    }
+
     fn must_wait(&self, slots: &Unrestored) -> bool {
         slots.any_is("emptied")
             || self.found_at.is_some_and(|found_at| found_at.elapsed() < self.longest_wait)
@@ -149,6 +165,11 @@ impl Restorer {
 
     fn restore(&self, connection: &mut Connection, slots: &Unrestored) -> Result<(), Obstacle> {
         let began_at = Instant::now();
+        let edits = self.runtime.block_on(self.clickhouse.select_if_migrated(LATEST_EDITS));
+        self.restore_lists(connection, edits.map_err(|_| Obstacle::ClickHouse)?).map_err(Obstacle::Redis)?;
+        if slots.is_empty() {
+            return Ok(());
+        }
         let lifts =
             self.runtime.block_on(history::lifts(&self.clickhouse)).map_err(|_| Obstacle::ClickHouse)?;
         self.redis.gate.report(if self.found_at.is_some() { Progress::Restoring } else { Progress::Done });
@@ -159,8 +180,10 @@ impl Restorer {
             lost_at = Instant::now();
         }
         await_pipelines(connection, lost_at).map_err(Obstacle::Redis)?;
-        let holds =
-            self.runtime.block_on(history::holds(&self.clickhouse)).map_err(|_| Obstacle::ClickHouse)?;
+        let holds = self
+            .runtime
+            .block_on(history::holds(&self.clickhouse, &self.lists))
+            .map_err(|_| Obstacle::ClickHouse)?;
         slots.hold(connection, &holds).map_err(Obstacle::Redis)?;
         slots.finish(connection, "restored").map_err(Obstacle::Redis)?;
         let (seconds, holds, lifts) = (began_at.elapsed().as_secs_f64(), holds.len(), lifts.len());

@@ -1,30 +1,10 @@
-//! The histories that can be queried. Each gets paging, filters, CSV export and its OpenAPI entry.
+//! The datasets that are no sink's table.
 
-use Kind::{Integer, Number, OptionalTime, Text, Time};
+use weir_connectors::clickhouse::DECISIONS_TABLE;
+use weir_connectors::lists::EDITS_TABLE;
 
-pub struct Dataset {
-    /// Served at `/v1/<name>` and `/v1/<name>.csv`.
-    pub name: &'static str,
-    pub summary: &'static str,
-    /// The ClickHouse view. With `has_intervals`, the start of its name.
-    pub view: &'static str,
-    pub has_intervals: bool,
-    /// The first is the time that rows are ordered by.
-    pub columns: &'static [(&'static str, Kind)],
-    /// Text columns that tell apart the rows of one time.
-    pub identity: &'static [&'static str],
-    /// Text columns that a request may ask to be equal to a value.
-    pub filters: &'static [&'static str],
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
-    Time,
-    OptionalTime,
-    Text,
-    Integer,
-    Number,
-}
+use super::dataset::Kind::{Boolean, Float, Integer, Json, Number, Text, Texts, Time};
+use super::dataset::{Dataset, Source, TIE};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Interval {
@@ -40,101 +20,43 @@ pub const INTERVALS: [Interval; 4] = [
     Interval { name: "1d", length_ms: 86_400_000 },
 ];
 
-pub static ALL: [&Dataset; 6] = [&HOT_KEYS, &ALERTS, &PRICES, &CANDLES, &INDEX_CANDLES, &REVIEWS];
+impl Interval {
+    pub fn named(name: Option<&str>) -> Result<Self, String> {
+        let found = INTERVALS.into_iter().find(|interval| name.is_none_or(|name| name == interval.name));
+        found.ok_or_else(|| format!("`interval` is one of {}", INTERVALS.map(|known| known.name).join(", ")))
+    }
+}
 
-pub static HOT_KEYS: Dataset = Dataset {
-    name: "hot-keys",
-    summary: "Hot keys of past windows",
-    view: "hot_keys_view",
-    has_intervals: false,
-    columns: &[
-        ("window_end", Time),
-        ("key", Text),
-        ("hits", Integer),
-        ("rank", Integer),
-        ("replicas", Integer),
-    ],
-    identity: &["key"],
-    filters: &["key"],
-};
-
-pub static ALERTS: Dataset = Dataset {
-    name: "alerts",
-    summary: "Login and risk alerts",
-    view: "alerts_view",
-    has_intervals: false,
-    columns: &[
+pub fn alerts() -> Dataset {
+    let columns = [
         ("window_end", Time),
         ("rule", Text),
         ("subject_type", Text),
         ("subject", Text),
-        ("value", Integer),
-        ("restrict_until", OptionalTime),
-    ],
-    identity: &["rule", "subject_type", "subject"],
-    filters: &["rule", "subject_type", "subject"],
-};
+        ("value", Number),
+        ("restrict_until", Time),
+        ("evidence", Json),
+    ];
+    let identity = ["rule", "subject_type", "subject", TIE];
+    Dataset { is_unique: false, ..Dataset::new("alerts", Source::Alerts, &columns, &identity) }
+}
 
-pub static PRICES: Dataset = Dataset {
-    name: "prices",
-    summary: "Index prices, one per symbol and second",
-    view: "index_prices_view",
-    has_intervals: false,
-    columns: &[
-        ("window_end", Time),
-        ("symbol", Text),
-        ("price", Number),
-        ("sources", Integer),
-        ("clamped", Integer),
-    ],
-    identity: &["symbol"],
-    filters: &["symbol"],
-};
+pub fn queue() -> Dataset {
+    let columns = [
+        ("latest", Time),
+        ("subject_type", Text),
+        ("subject", Text),
+        ("rules", Texts),
+        ("alerts", Integer),
+        ("restrict_until", Time),
+        ("spared_by", Text),
+        ("status", Text),
+    ];
+    Dataset::new("queue", Source::Queue, &columns, &["subject_type", "subject"])
+}
 
-pub static CANDLES: Dataset = Dataset {
-    name: "candles",
-    summary: "Candles of each exchange's trades",
-    view: "candles_",
-    has_intervals: true,
-    columns: &[
-        ("window_start", Time),
-        ("exchange", Text),
-        ("symbol", Text),
-        ("open", Number),
-        ("high", Number),
-        ("low", Number),
-        ("close", Number),
-        ("volume", Number),
-        ("quote_volume", Number),
-        ("trades", Integer),
-    ],
-    identity: &["symbol", "exchange"],
-    filters: &["symbol", "exchange"],
-};
-
-pub static INDEX_CANDLES: Dataset = Dataset {
-    name: "index-candles",
-    summary: "Candles of the index price",
-    view: "index_candles_",
-    has_intervals: true,
-    columns: &[
-        ("window_start", Time),
-        ("symbol", Text),
-        ("open", Number),
-        ("high", Number),
-        ("low", Number),
-        ("close", Number),
-    ],
-    identity: &["symbol"],
-    filters: &["symbol"],
-};
-
-pub static REVIEWS: Dataset = Dataset {
-    name: "reviews",
-    summary: "What reviewers decided",
-    view: "reviews_view",
-    has_intervals: false,
-    columns: &[
+pub fn reviews() -> Dataset {
+    let columns = [
         ("reviewed_at", Time),
         ("id", Text),
         ("subject_type", Text),
@@ -143,43 +65,83 @@ pub static REVIEWS: Dataset = Dataset {
         ("through", Time),
         ("reviewer", Text),
         ("note", Text),
-    ],
-    identity: &["id"],
-    filters: &["subject_type", "subject", "decision", "reviewer"],
-};
-
-/// Not in `ALL`: only the WebSocket reads it.
-pub static DEPTH_UPDATES: Dataset = Dataset {
-    name: "depth-updates",
-    summary: "Changes to order books",
-    view: "depth_updates_view",
-    has_intervals: false,
-    columns: &[
-        ("window_end", Time),
-        ("symbol", Text),
-        ("kind", Text),
-        ("prev_seq", Integer),
-        ("seq", Integer),
-        ("bids", Text),
-        ("asks", Text),
-    ],
-    identity: &["symbol"],
-    filters: &["symbol", "kind"],
-};
-
-impl Dataset {
-    pub fn time(&self) -> &'static str {
-        self.columns[0].0
-    }
-
-    pub fn column_names(&self) -> Vec<&'static str> {
-        self.columns.iter().map(|(name, _)| *name).collect()
-    }
+    ];
+    Dataset::new("reviews", Source::Relation("reviews_view".to_owned()), &columns, &["id"])
 }
 
-impl Interval {
-    pub fn named(name: Option<&str>) -> Result<Self, String> {
-        let found = INTERVALS.into_iter().find(|interval| name.is_none_or(|name| name == interval.name));
-        found.ok_or_else(|| format!("`interval` is one of {}", INTERVALS.map(|known| known.name).join(", ")))
-    }
+pub fn decisions() -> Dataset {
+    let columns = [
+        ("decided_at", Time),
+        ("check", Text),
+        ("request", Text),
+        ("allow", Boolean),
+        ("reason", Text),
+        ("shadow_reason", Text),
+        ("retry_at", Time),
+        ("inputs", Json),
+    ];
+    Dataset::new(
+        "decisions",
+        Source::Relation(format!("{DECISIONS_TABLE} FINAL")),
+        &columns,
+        &["check", "request"],
+    )
+}
+
+pub fn list_edits() -> Dataset {
+    let columns = [
+        ("edited_at", Time),
+        ("id", Text),
+        ("list", Text),
+        ("value", Text),
+        ("action", Text),
+        ("expires_at", Time),
+        ("note", Text),
+        ("editor", Text),
+    ];
+    Dataset::new("list-edits", Source::Relation(format!("{EDITS_TABLE} FINAL")), &columns, &["id"])
+}
+
+pub fn list(name: &str) -> Dataset {
+    let columns = [
+        ("list", Text),
+        ("value", Text),
+        ("expires_at", Time),
+        ("note", Text),
+        ("editor", Text),
+        ("edited_at", Time),
+    ];
+    Dataset::new(name, Source::List, &columns, &["value"])
+}
+
+pub fn candles(interval: Interval) -> Dataset {
+    let columns = [
+        ("window_start", Time),
+        ("exchange", Text),
+        ("symbol", Text),
+        ("open", Float),
+        ("high", Float),
+        ("low", Float),
+        ("close", Float),
+        ("volume", Float),
+        ("quote_volume", Float),
+        ("trades", Integer),
+    ];
+    Dataset::new("candles", candles_of("candles", interval), &columns, &["symbol", "exchange"])
+}
+
+pub fn index_candles(interval: Interval) -> Dataset {
+    let columns = [
+        ("window_start", Time),
+        ("symbol", Text),
+        ("open", Float),
+        ("high", Float),
+        ("low", Float),
+        ("close", Float),
+    ];
+    Dataset::new("index_prices", candles_of("index_candles", interval), &columns, &["symbol"])
+}
+
+fn candles_of(views: &str, interval: Interval) -> Source {
+    Source::Candles { view: format!("{views}_{}", interval.name), length_ms: interval.length_ms }
 }

@@ -1,8 +1,9 @@
 //! What requests ask of Redis.
 
 use std::cmp::Reverse;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use redis::{Cmd, FromRedisValue, RedisError, RedisResult, Script};
 use tokio::time::Instant;
@@ -17,6 +18,12 @@ use super::row::{Row, text_in};
 use crate::error::{FaultLog, Refusal, Result};
 use crate::time;
 
+pub(super) const UNAVAILABLE: &str = "Redis is unavailable; the server's log has the cause";
+/// If its server dies. It is longer than the queries of a decision may take by default.
+const LOCK_LASTS_MS: u64 = 60_000;
+const LOCK_PATIENCE: Duration = Duration::from_secs(10);
+const LOCK_PAUSE: Duration = Duration::from_millis(20);
+const UNLOCK: &str = "return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1])";
 const MAX_HOT_KEYS: isize = 1000;
 const WAITING_LANES: usize = 8;
 
@@ -31,6 +38,21 @@ pub struct Redis {
     waiting_lanes: [Lane; WAITING_LANES],
     waits: AtomicUsize,
     faults: FaultLog,
+}
+
+/// Is given back when it is dropped.
+pub struct Lock {
+    redis: Arc<Redis>,
+    key: String,
+    token: String,
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        let redis = Arc::clone(&self.redis);
+        let unlock = redis::cmd("EVAL").arg(UNLOCK).arg(1).arg(&self.key).arg(&self.token).take();
+        tokio::spawn(async move { redis.run::<()>(&unlock).await });
+    }
 }
 
 /// What a key holds.
@@ -108,15 +130,22 @@ impl Redis {
     pub async fn hot_keys(&self) -> Result<Vec<Row>> {
         let top: Vec<String> =
             self.run(redis::cmd("ZREVRANGE").arg("hot:top").arg(0).arg(MAX_HOT_KEYS - 1)).await?;
-        let mut rows = self.rows("hot:key:", &top).await?;
-        // While a window is being written, the rows are of two windows and their ranks may clash.
-        rows.sort_by_cached_key(|row| {
-            (Reverse(row.get("hits").and_then(|hits| hits.as_i64())), text_in(row, "key").to_owned())
-        });
-        for (rank, row) in (1..).zip(&mut rows) {
-            row.insert("rank".to_owned(), rank.into());
+        Ok(ranked(self.rows("hot:key:", &top).await?))
+    }
+
+    /// Waits for whoever has it.
+    pub async fn lock(self: &Arc<Self>, name: &str) -> Result<Lock> {
+        let (key, token) = (format!("turn:v1:{name}"), rand::random::<u64>().to_string());
+        let mut take = redis::cmd("SET");
+        take.arg(&key).arg(&token).arg("NX").arg("GET").arg("PX").arg(LOCK_LASTS_MS);
+        let deadline = Instant::now() + LOCK_PATIENCE;
+        while self.run::<Option<String>>(&take).await?.is_some_and(|holder| holder != token) {
+            if Instant::now() >= deadline {
+                return Err(Refusal::busy("decisions about this"));
+            }
+            tokio::time::sleep(LOCK_PAUSE).await;
         }
-        Ok(rows)
+        Ok(Lock { redis: Arc::clone(self), key, token })
     }
 
     /// A restriction or an open breaker. Waits while Redis is being restored.
@@ -144,6 +173,17 @@ impl Redis {
 
     fn refusal(&self, error: &RedisError) -> Refusal {
         self.faults.warn(self.address.explain(error));
-        Refusal::unavailable("Redis is unavailable; the server's log has the cause")
+        Refusal::unavailable(UNAVAILABLE)
     }
+}
+
+/// While a window is being written, the rows are of two windows and their ranks may clash.
+pub(super) fn ranked(mut hot_keys: Vec<Row>) -> Vec<Row> {
+    hot_keys.sort_by_cached_key(|row| {
+        (Reverse(row.get("hits").and_then(|hits| hits.as_i64())), text_in(row, "key").to_owned())
+    });
+    for (rank, row) in (1..).zip(&mut hot_keys) {
+        row.insert("rank".to_owned(), rank.into());
+    }
+    hot_keys
 }

@@ -1,7 +1,8 @@
 //! Restrictions, whom they are on, and their reviews.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
+use weir_connectors::alerts::restriction_key;
 
 use super::row::Row;
 use crate::time;
@@ -16,6 +17,7 @@ pub struct Subject {
     pub name: String,
 }
 
+#[derive(Clone)]
 pub struct Restriction {
     /// The alert as the pipeline wrote it, or anything at all if the key was set by hand.
     pub value: Vec<u8>,
@@ -23,13 +25,13 @@ pub struct Restriction {
     pub until_ms: Option<i64>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Review {
     pub reviewed_at: String,
     pub id: String,
     pub subject_type: String,
     pub subject: String,
-    pub decision: &'static str,
+    pub decision: String,
     pub through: String,
     pub reviewer: String,
     pub note: String,
@@ -41,11 +43,21 @@ impl Subject {
     }
 
     pub fn restriction_key(&self) -> String {
-        format!("restrict:{}:{}", self.kind, self.name)
+        restriction_key(&self.kind, &self.name)
+    }
+}
+
+impl Review {
+    pub fn through_ms(&self) -> i64 {
+        time::parse(&self.through).unwrap_or_default()
     }
 }
 
 impl Restriction {
+    pub fn lasts_past(&self, time_ms: i64) -> bool {
+        self.until_ms.is_none_or(|until_ms| until_ms > time_ms)
+    }
+
     pub fn alert(&self) -> Option<Row> {
         serde_json::from_slice(&self.value).ok()
     }

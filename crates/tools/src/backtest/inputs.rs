@@ -1,4 +1,4 @@
-//! The files that stand in for the tables that pipelines read.
+//! The files that stand in for the tables that pipelines and checks read.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,12 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail};
+use weir_check::Check;
 use weir_connectors::file::{FileLookup, FileSource, expand};
 use weir_connectors::format::Layout;
-use weir_connectors::{Feed, LookupSpec, SourceSpec};
+use weir_connectors::{Feed, LookupSpec, SourceSpec, lists};
 use weir_engine::{Admission, Source};
 use weir_plan::{Table, suggestion};
 use weir_project::{Planned, StandInSources};
+
+use crate::checks::optional_tables;
 
 /// `TABLE=PLACE`, or a place alone.
 #[derive(Clone)]
@@ -36,20 +39,33 @@ type PathsByTable = BTreeMap<String, Vec<PathBuf>>;
 
 pub struct Inputs {
     paths: PathsByTable,
+    /// The tables that no SQL declares, and that need no file.
+    optional: Vec<String>,
     bytes_read: Arc<AtomicU64>,
     /// None if standard input is among them.
     total_bytes: Option<u64>,
 }
 
 impl Inputs {
-    /// Checks what is `given` against the tables that `pipelines` read.
-    pub fn new(given: &[TableInput], pipelines: &[Planned]) -> Result<Self> {
+    /// Checks what is `given` against the tables that `pipelines` and `checks` read.
+    pub fn new(given: &[TableInput], pipelines: &[Planned], checks: &[Check]) -> Result<Self> {
         let sources = Vec::from_iter(pipelines.iter().flat_map(|planned| &planned.tables.sources));
         let mut tables = Vec::from_iter(sources.iter().map(|source| source.table.name.as_str()));
         for planned in pipelines {
             tables.extend(planned.pipeline.lookups.iter().map(|table| table.name.as_str()));
         }
-        let mut paths = assign(given, &tables)?;
+        for check in checks {
+            tables.push(&check.plan.request.name);
+            tables.extend(check.lookups.iter().map(|lookup| lookup.table.name.as_str()));
+        }
+        let mut optional = match checks {
+            [] => {
+                Vec::from_iter(pipelines.iter().any(Planned::needs_lists).then(|| lists::STAND_IN.to_owned()))
+            }
+            _ => optional_tables().map(|table| table.name).into(),
+        };
+        optional.retain(|name| !tables.contains(&name.as_str()));
+        let mut paths = assign(given, &tables, &optional)?;
         for source in sources {
             if let Feed::File(path) = &source.feed
                 && !paths.contains_key(&source.table.name)
@@ -58,7 +74,7 @@ impl Inputs {
             }
         }
         let total_bytes = total_bytes(&paths, &tables)?;
-        Ok(Self { paths, bytes_read: Arc::default(), total_bytes })
+        Ok(Self { paths, optional, bytes_read: Arc::default(), total_bytes })
     }
 
     /// Like [`Self::new`], but a query need not read every table that it was given.
@@ -66,10 +82,15 @@ impl Inputs {
         let is_read = |name: &str| {
             planned.pipeline.sources.iter().any(|source| source.table.name == name)
                 || planned.pipeline.lookups.iter().any(|table| table.name == name)
+                || name == lists::STAND_IN && planned.needs_lists()
         };
         let mut given = given.to_vec();
         given.retain(|input| input.table.as_deref().is_none_or(is_read));
-        Self::new(&given, std::slice::from_ref(planned))
+        Self::new(&given, std::slice::from_ref(planned), &[])
+    }
+
+    pub(super) fn has_lists(&self) -> bool {
+        self.paths.contains_key(lists::STAND_IN)
     }
 
     pub(super) fn contains(&self, path: &Path) -> bool {
@@ -97,16 +118,22 @@ impl StandInSources for Inputs {
     fn lookup(&self, spec: &LookupSpec) -> Result<Box<dyn Source>> {
         Ok(self.files(&spec.table, FileLookup::layout(spec)))
     }
+
+    fn optional(&self, spec: &SourceSpec) -> Option<Box<dyn Source>> {
+        self.optional
+            .contains(&spec.table.name)
+            .then(|| self.files(&spec.table, spec.format.layout(&spec.table)))
+    }
 }
 
 /// A path alone belongs to the only table, or continues the table before it, as when the shell
 /// expands a pattern.
-fn assign(given: &[TableInput], tables: &[&str]) -> Result<PathsByTable> {
+fn assign(given: &[TableInput], tables: &[&str], optional: &[String]) -> Result<PathsByTable> {
     let mut paths = PathsByTable::new();
     let mut current = tables.first().copied().filter(|first| tables.iter().all(|table| table == first));
     for input in given {
         if let Some(name) = input.table.as_deref() {
-            if !tables.contains(&name) {
+            if !tables.contains(&name) && !optional.iter().any(|known| known == name) {
                 let help = suggestion(name, tables.iter().copied()).unwrap_or_default();
                 bail!("--input {name}: no such table is read; {help}");
             }

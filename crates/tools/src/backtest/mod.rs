@@ -1,4 +1,4 @@
-//! Runs pipelines with files for sources and sinks. No service is touched.
+//! Runs pipelines and checks with files for sources and sinks. No service is touched.
 
 mod inputs;
 mod sinks;
@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
+use weir_check::Check;
 use weir_engine::{Arrival, Ending, Job, Monitor};
 use weir_project::{Connectors, Environment, Planned, Resources, StandInSinks, wire};
 
@@ -14,6 +15,7 @@ pub(crate) use self::inputs::Inputs;
 pub use self::inputs::TableInput;
 pub use self::sinks::own_dead_letters;
 use self::sinks::{OwnFiles, ResultFolder};
+use crate::checks::Replay;
 use crate::reporter::Reporter;
 use crate::supervisor::{Outcome, Task, supervise};
 
@@ -27,15 +29,33 @@ impl Backtest {
     pub fn run(
         &self,
         pipelines: &[Planned],
+        checks: &[Check],
         given: &[TableInput],
         folder: &Path,
         reporter: &mut dyn Reporter,
     ) -> Result<Vec<Outcome>> {
-        let inputs = Inputs::new(given, pipelines)?;
+        let inputs = Inputs::new(given, pipelines, checks)?;
+        let mut lists = pipelines
+            .iter()
+            .map(|planned| &planned.language.lists)
+            .chain(checks.iter().map(|check| &check.lists));
+        if lists.any(|lists| lists.are_called()) && !inputs.has_lists() {
+            reporter.warn("every list is empty here; --input lists=FILE would fill them");
+        }
         let mut results = ResultFolder::create(folder, &inputs)?;
         let mut tasks = Vec::new();
         for planned in pipelines {
             tasks.push(self.task(planned, &inputs, &mut results)?);
+        }
+        for check in checks {
+            let monitor = Arc::<Monitor>::default();
+            let replay = Replay::wire(check, &inputs, &mut results, &monitor)?;
+            let (name, watched) = (check.name.clone(), Arc::clone(&monitor));
+            tasks.push(Task {
+                name,
+                monitor,
+                work: Box::new(move || require_records(replay.run()?, &watched)),
+            });
         }
         let outcomes = supervise(tasks, &|| inputs.share_done(), reporter)?;
         results.publish(&outcomes, reporter)?;
@@ -44,7 +64,7 @@ impl Backtest {
 
     /// Runs a pipeline whose own tables are files.
     pub fn run_on_own_files(&self, planned: &Planned, reporter: &mut dyn Reporter) -> Result<Outcome> {
-        let inputs = Inputs::new(&[], std::slice::from_ref(planned))?;
+        let inputs = Inputs::new(&[], std::slice::from_ref(planned), &[])?;
         let mut results = OwnFiles::create(&planned.name, &inputs)?;
         let task = self.task(planned, &inputs, &mut results)?;
         let outcome = supervise(vec![task], &|| inputs.share_done(), reporter)?.remove(0);
@@ -70,9 +90,12 @@ impl Backtest {
     }
 }
 
-/// Fails if the files are empty, since an empty result must not pass for "no alerts".
 pub(crate) fn run_over_files(job: Job, monitor: &Monitor) -> Result<Ending> {
-    let ending = job.run()?;
+    require_records(job.run()?, monitor)
+}
+
+/// Fails if the input was empty, since an empty result must not pass for "no alerts".
+pub(crate) fn require_records(ending: Ending, monitor: &Monitor) -> Result<Ending> {
     if monitor.stats().records.values().all(|counts| counts.read == 0) && !monitor.is_stopping() {
         bail!("the input holds no records");
     }

@@ -1,4 +1,4 @@
-//! Runs a pipeline over records in memory.
+//! Runs a pipeline or a check over records in memory.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -8,14 +8,16 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::arrow::record_batch::RecordBatch;
 use serde_json::Value;
+use weir_check::Check;
 use weir_connectors::SinkSpec;
 use weir_connectors::format::Format;
 use weir_engine::{Arrival, Config, DEAD_LETTERS, Monitor, Sink, Wall, dead_letter_schema};
-use weir_plan::Table;
+use weir_plan::{Pipeline, Table};
 use weir_project::{Connectors, Environment, Planned, Resources, StandInSinks, StateFolder, wire};
 
 use super::records::Records;
 use super::sources::Given;
+use crate::checks::Replay;
 use crate::collector::Collectors;
 
 /// By sink table.
@@ -26,10 +28,18 @@ pub struct Written {
     pub rows: Vec<Value>,
 }
 
+pub fn requests(check: &Check, records: &Records) -> Result<Results> {
+    let tables = check.lookups.iter().map(|lookup| &lookup.table).chain([&check.plan.request]);
+    let sources = Given { records, declared: tables.map(|table| table.name.clone()).collect(), stop: None };
+    let mut sinks = CaseSinks::new();
+    Replay::wire(check, &sources, &mut sinks, &Arc::default())?.run()?;
+    sinks.results()
+}
+
 pub fn straight_through(planned: &Planned, records: &Records) -> Result<Results> {
     let mut run = Run::new(planned, records, Arrival::Complete);
     run.advance(Until::End, None)?;
-    run.results()
+    run.sinks.results()
 }
 
 /// Stops half way, and carries on from the checkpoint with another number of threads.
@@ -44,7 +54,7 @@ pub fn with_restart(planned: &Planned, records: &Records) -> Result<Results> {
     };
     // Windows close before the restart too, unless the rows are too far out of order for that.
     let run = restarted(Arrival::RowByRow)?;
-    if run.late_rows == 0 { run.results() } else { restarted(Arrival::Complete)?.results() }
+    if run.late_rows == 0 { run.sinks.results() } else { restarted(Arrival::Complete)?.sinks.results() }
 }
 
 #[derive(PartialEq)]
@@ -63,12 +73,19 @@ struct Run<'a> {
 
 impl<'a> Run<'a> {
     fn new(planned: &'a Planned, records: &'a Records, arrival: Arrival) -> Self {
-        Self { planned, records, arrival, sinks: CaseSinks(Collectors::new(usize::MAX)), late_rows: 0 }
+        Self { planned, records, arrival, sinks: CaseSinks::new(), late_rows: 0 }
     }
 
     fn advance(&mut self, until: Until, state: Option<&StateFolder>) -> Result<()> {
         let monitor = Arc::<Monitor>::default();
-        let mut sources = Given { records: self.records, stop: None };
+        let Pipeline { sources, lookups, .. } = &self.planned.pipeline;
+        let declared = sources
+            .iter()
+            .map(|source| &source.table)
+            .chain(lookups)
+            .map(|table| table.name.clone())
+            .collect();
+        let mut sources = Given { records: self.records, declared, stop: None };
         let mut resources = Resources { threads: Some(1), ..Resources::default() };
         if until == Until::HalfWay {
             sources.stop = Some(Arc::clone(&monitor));
@@ -87,10 +104,19 @@ impl<'a> Run<'a> {
         self.late_rows += stats.revising_rows + stats.records.values().map(|counts| counts.late).sum::<u64>();
         Ok(())
     }
+}
+
+/// A test can expect dead letters like the rows of any other table.
+struct CaseSinks(Collectors);
+
+impl CaseSinks {
+    fn new() -> Self {
+        Self(Collectors::new(usize::MAX))
+    }
 
     fn results(self) -> Result<Results> {
         let mut results = Results::new();
-        for (table, rows) in self.sinks.0.into_rows()? {
+        for (table, rows) in self.0.into_rows()? {
             let lines = Format::JSON.encode(&with_decimals_as_text(&rows)?)?.lines;
             let values =
                 serde_json::Deserializer::from_slice(&lines).into_iter().collect::<Result<_, _>>()?;
@@ -99,9 +125,6 @@ impl<'a> Run<'a> {
         Ok(results)
     }
 }
-
-/// A test can expect dead letters like the rows of any other table.
-struct CaseSinks(Collectors);
 
 impl StandInSinks for CaseSinks {
     fn sink(&mut self, table: &Table, _spec: &SinkSpec) -> Result<Box<dyn Sink>> {

@@ -1,4 +1,4 @@
-//! The tests that analysts write beside a pipeline, as Markdown tables.
+//! The tests that analysts write beside a pipeline or a check, as Markdown tables.
 
 mod changes;
 mod compare;
@@ -11,7 +11,7 @@ mod table;
 
 use anyhow::{Result, bail};
 use weir_engine::DEAD_LETTERS;
-use weir_project::{Project, TextFile};
+use weir_project::{Project, SHADOW_CHECKS, SHADOW_RULES, TextFile};
 
 pub use self::compare::Mismatch;
 use self::execute::Results;
@@ -25,28 +25,39 @@ pub struct Verdict {
     pub problem: Option<String>,
 }
 
-pub fn judge(project: &Project, pipeline: &TextFile, case: &Case) -> Result<Verdict> {
+/// A test is of what a rule would do, so nothing is in shadow unless the test says so.
+pub fn judge(project: &Project, file: &TextFile, case: &Case) -> Result<Verdict> {
     let mut settings = project.settings.clone();
+    settings.assign(SHADOW_RULES, "")?;
+    settings.assign(SHADOW_CHECKS, "")?;
     for Assignment { name, value } in &case.settings {
-        if !weir_plan::setting_names(&pipeline.text).contains(name) {
+        if !weir_plan::setting_names(&file.text).contains(name)
+            && ![SHADOW_RULES, SHADOW_CHECKS].contains(&&name[..])
+        {
             bail!("the pipeline uses no setting `{name}`");
         }
         settings.assign(name, value)?;
     }
-    let planned = project.plan(pipeline, &settings)?;
-    let records = records::of(case, &planned)?;
+    if project.checks.iter().any(|check| check.path == file.path) {
+        let check = project.plan_check(file, &settings, settings.lists()?)?;
+        return verdict(case, &execute::requests(&check, &records::for_check(case, &check)?)?);
+    }
+    let planned = project.plan(file, &settings)?;
+    let records = records::for_pipeline(case, &planned)?;
     let results = execute::straight_through(&planned, &records)?;
+    let mut verdict = verdict(case, &results)?;
+    if verdict.problem.is_none() {
+        verdict.problem = changed_by_restart(&results, &execute::with_restart(&planned, &records)?);
+    }
+    Ok(verdict)
+}
+
+fn verdict(case: &Case, results: &Results) -> Result<Verdict> {
     let mut mismatches = Vec::new();
     for expected in &case.expected {
-        if let Some(mismatch) = compare::compare(expected, &results)? {
-            mismatches.push(mismatch);
-        }
+        mismatches.extend(compare::compare(expected, results)?);
     }
-    let mut problem = unexpected_dead_letter(case, &results);
-    if problem.is_none() {
-        problem = changed_by_restart(&results, &execute::with_restart(&planned, &records)?);
-    }
-    Ok(Verdict { mismatches, problem })
+    Ok(Verdict { mismatches, problem: unexpected_dead_letter(case, results) })
 }
 
 fn unexpected_dead_letter(case: &Case, results: &Results) -> Option<String> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
+use weir_check::Check;
 use weir_connectors::format::{Format, json};
+use weir_connectors::lists;
 use weir_plan::{ColumnKind, TIMESTAMP, Table, suggestion};
 use weir_project::Planned;
 
@@ -11,6 +13,7 @@ use super::changes::{ChangeLines, GivenRow};
 use super::parse::Case;
 use super::table::{self, value_of};
 use crate::change_column;
+use crate::checks::{optional_tables, request_table};
 
 /// The day that a time without a date belongs to.
 pub const DEFAULT_DAY: &str = "2026-01-01";
@@ -34,15 +37,21 @@ impl<'a> Readable<'a> {
     }
 }
 
-pub fn of(case: &Case, planned: &Planned) -> Result<Records> {
-    let mut tables = Vec::new();
-    for source in &planned.tables.sources {
-        tables.push(Readable::new(&source.table, source.format));
-    }
-    for lookup in &planned.tables.lookups {
-        // A lookup's record holds its key beside its value, whatever the format of the value.
-        tables.push(Readable::new(&lookup.table, Format::JSON));
-    }
+pub fn for_pipeline(case: &Case, planned: &Planned) -> Result<Records> {
+    let lists = planned.needs_lists().then(lists::stand_in_table);
+    let sources = planned.tables.sources.iter().map(|source| Readable::new(&source.table, source.format));
+    // A lookup's record holds its key beside its value, whatever the format of the value.
+    let others = planned.tables.lookups.iter().map(|lookup| &lookup.table).chain(&lists);
+    of(case, sources.chain(others.map(|table| Readable::new(table, Format::JSON))).collect())
+}
+
+pub fn for_check(case: &Case, check: &Check) -> Result<Records> {
+    let lookups = check.lookups.iter().map(|lookup| lookup.table.clone());
+    let tables = Vec::from_iter([request_table(check)].into_iter().chain(lookups).chain(optional_tables()));
+    of(case, tables.iter().map(|table| Readable::new(table, Format::JSON)).collect())
+}
+
+fn of(case: &Case, mut tables: Vec<Readable>) -> Result<Records> {
     let mut records = Records::new();
     for given in &case.given {
         let Some(readable) = tables.iter_mut().find(|readable| readable.table.name == given.name) else {

@@ -11,6 +11,8 @@ use super::records::Records;
 
 pub struct Given<'a> {
     pub records: &'a Records,
+    /// The tables that the SQL reads.
+    pub declared: Vec<String>,
     /// Asked to stop once half of a source's records are read.
     pub stop: Option<Arc<Monitor>>,
 }
@@ -29,6 +31,10 @@ impl StandInSources for Given<'_> {
 
     fn lookup(&self, spec: &LookupSpec) -> Result<Box<dyn Source>> {
         Ok(self.listed(&spec.table.name, None))
+    }
+
+    fn optional(&self, spec: &SourceSpec) -> Option<Box<dyn Source>> {
+        (!self.declared.contains(&spec.table.name)).then(|| self.listed(&spec.table.name, None))
     }
 }
 

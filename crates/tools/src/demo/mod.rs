@@ -1,8 +1,10 @@
 //! The shipped pipelines on generated traffic, with incidents planted. No service is needed.
 
+mod callers;
 mod findings;
 mod live;
 mod paced;
+mod sinks;
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -57,7 +59,7 @@ pub fn run(
 
     let started = Instant::now();
     let backtest = Backtest { arrival: Arrival::RowByRow, resources: Resources::default() };
-    conclude(backtest.run(pipelines, &inputs, folder, reporter)?)?;
+    conclude(backtest.run(pipelines, &[], &inputs, folder, reporter)?)?;
     let took = started.elapsed();
 
     let mut alerts = [rows(folder, "login_alerts")?, rows(folder, "risk_alerts")?].concat();

@@ -35,7 +35,7 @@ fn no_traffic(table: &Table) -> anyhow::Error {
 }
 
 /// Each stream starts in the past, so that the console opens with alerts and a chart to look at.
-fn shape(stream: Stream, seed: u64) -> Shape {
+pub fn shape(stream: Stream, seed: u64) -> Shape {
     let head_start_s = match stream {
         Stream::Trades => 3600,
         Stream::AccessLog => 15,

@@ -14,7 +14,7 @@ use datafusion::arrow::record_batch::RecordBatch;
 use weir_connectors::{Feed, Tables};
 use weir_engine::{Arrival, Monitor, Stats};
 use weir_plan::{Batch, Query, QueryError, plain_message};
-use weir_project::{Connectors, Environment, Planned, Project, Resources, TextFile, functions, wire};
+use weir_project::{Connectors, Environment, Planned, Project, Resources, TextFile, wire};
 
 pub use self::sinks::RowWriter;
 use self::sinks::{QuerySinks, shown_schema};
@@ -74,13 +74,13 @@ impl Session<'_> {
         let declarations = &self.declarations;
         let settings = &self.project.settings;
         let file = TextFile { path: NAME.into(), text: sql.to_owned() };
-        let udfs = self.project.udfs(&format!("{} {sql}", declarations.text))?;
+        let language = self.project.language(&format!("{} {sql}", declarations.text), settings.lists()?)?;
         let planned = weir_plan::plan_query(
             &declarations.text,
             sql,
             !self.follows,
             &settings.values,
-            &functions(&udfs),
+            &language.functions,
         );
         let Query { pipeline, rest } = planned.map_err(|error| match error {
             QueryError::InDeclarations(error) => declarations.explain(&error),
@@ -89,7 +89,14 @@ impl Session<'_> {
         let installation = settings.installation_for(&declarations.text, self.project.root.as_deref())?;
         let tables =
             Tables::read(NAME, &pipeline, &installation).map_err(|error| declarations.explain(&error))?;
-        let stream = Planned { name: NAME.to_owned(), file, pipeline, tables, udfs };
+        let stream = Planned {
+            name: NAME.to_owned(),
+            file,
+            pipeline,
+            tables,
+            language,
+            list_services: settings.list_services()?,
+        };
         Ok(PlannedQuery { stream, rest })
     }
 

@@ -11,7 +11,7 @@ use weir_plan::{Changelog, Table};
 use weir_project::StandInSinks;
 
 use crate::change_column;
-use crate::collector::Collectors;
+use crate::collector::{Collectors, Discard};
 
 /// Shows the rows of the answer.
 pub trait RowWriter {
@@ -60,14 +60,5 @@ struct Marking(Box<dyn Sink>);
 impl Sink for Marking {
     fn write(&mut self, rows: &RecordBatch) -> Result<(), Fault> {
         self.0.write(&change_column::marked(rows).map_err(|error| Fault::Permanent(error.to_string()))?)
-    }
-}
-
-/// For dead letters, which a query only counts.
-struct Discard;
-
-impl Sink for Discard {
-    fn write(&mut self, _rows: &RecordBatch) -> Result<(), Fault> {
-        Ok(())
     }
 }

@@ -1,0 +1,245 @@
+-- Decides requests of one check, each in one step, and remembers the answers. MemoryStore is its twin.
+-- Times are Redis's, in epoch milliseconds.
+--
+-- KEYS[1]  the mark, for mark.lua. Then, for each request:
+--   its answer: "fingerprint decided_at retry_at length", a space, its reason of that length, and its shadow reason
+--   its keys of release 0.1, and those of its restrictions that lie in this slot
+--   a sorted set for each tally. A sum has "time total amount" under the total so far, so that no request adds
+--   anything up. Distinct values are under the time at which each was last allowed
+-- ARGV[1]  the check, and ARGV[2] the requests, in JSON. See script.rs.
+--
+-- Returns whether a replica is online, and then a letter and its details for each request.
+local NEVER, MAX_TOTAL, REBASE_AT, MOST_TRIMMED = 2 ^ 53, 9e15, 4e15, 1000
+local call, format, null = redis.call, string.format, cjson.null
+local check, requests = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
+local tallies, facts = check.tallies, check.facts
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function parse(entry)
+  local time, total, amount = string.match(entry, '^(%d+) (%d+) (%d+)$')
+  return tonumber(time), tonumber(total), tonumber(amount)
+end
+
+local function entry_at(key, rank)
+  return call('ZRANGE', key, rank, rank)[1]
+end
+
+local function entry_of(time, total, amount)
+  return format('%d %d %d', time, total, amount)
+end
+
+-- The oldest entry after `since`, and its rank. There is one. The search doubles its steps, and then halves them.
+local function first_after(key, since)
+  local lapsed, rank = -1, 0
+  local entry = entry_at(key, '0')
+  while entry and parse(entry) <= since do
+    lapsed, rank = rank, 2 * rank + 1
+    entry = entry_at(key, rank)
+  end
+  while rank - lapsed > 1 do
+    local middle = math.floor((lapsed + rank) / 2)
+    local found = entry_at(key, middle)
+    if found and parse(found) <= since then
+      lapsed = middle
+    else
+      rank, entry = middle, found
+    end
+  end
+  return entry, rank
+end
+
+-- Each of these gives a window's result with this request, or false for null.
+
+local function read_sum(tally, state, span)
+  local own = state.own ~= null and state.own
+  if state.last_time == nil then
+    local last = entry_at(state.key, '-1')
+    state.last_time, state.last_total = false, 0
+    if last then
+      state.last_time, state.last_total = parse(last)
+    end
+  end
+  if not state.last_time or state.last_time + span <= now then
+    return own or tally.kind == 'count' and 0
+  end
+  local first, rank = first_after(state.key, now - span)
+  local _, total, amount = parse(first)
+  if span == tally.span then
+    state.lapsed_total = total - amount
+    if rank > 0 then
+      call('ZREMRANGEBYRANK', state.key, 0, math.min(rank, MOST_TRIMMED) - 1)
+    end
+  end
+  return state.last_total - (total - amount) + (own or 0)
+end
+
+local function read_distinct(_, state, span)
+  local count = call('ZCOUNT', state.key, format('(%d', now - span), '+inf')
+  if state.own == null then
+    return count
+  end
+  state.own_time = tonumber(call('ZSCORE', state.key, state.own)) or -NEVER
+  return state.own_time + span > now and count or count + 1
+end
+
+-- The time of the entry that must lapse before the window is within `limit`. None if no wait is enough.
+local function in_the_way(tally, state, limit)
+  local is_distinct = tally.kind == 'distinct'
+  local room = limit - (state.own == null and 0 or is_distinct and 1 or state.own)
+  if room < 0 then
+    return nil
+  elseif not is_distinct then
+    return (parse(call('ZRANGEBYSCORE', state.key, format('%d', state.last_total - room), '+inf', 'LIMIT', '0', '1')[1]))
+  end
+  local function time_at(rank)
+    return tonumber(call('ZRANGE', state.key, rank, rank, 'WITHSCORES')[2])
+  end
+  local time = time_at(-room - 1)
+  return state.own_time and state.own_time >= time and time_at(-room - 2) or time
+end
+
+local function holds_until(test, readings, states)
+  if type(test) == 'number' then
+    return test
+  end
+  local kind = test[1]
+  if kind == 'restricted' then
+    return readings[test[2]]
+  elseif kind == 'exceeds' then
+    local result, limit, fact = readings[test[2]], test[3], facts[test[2]]
+    if not result or result <= limit then
+      return 0
+    end
+    local time = in_the_way(tallies[fact.tally], states[fact.tally], limit)
+    return time and math.min(time + fact.span, NEVER) or NEVER
+  end
+  local choose, time = kind == 'all' and math.min or math.max, kind == 'all' and NEVER or 0
+  for part = 2, #test do
+    time = choose(time, holds_until(test[part], readings, states))
+  end
+  return time
+end
+
+-- Counts totals from the oldest entry again, so that they stay exact.
+local function rebase(state)
+  local entries = call('ZRANGEBYSCORE', state.key, format('%d', state.lapsed_total), '+inf')
+  call('DEL', state.key)
+  for _, entry in ipairs(entries) do
+    local time, total, amount = parse(entry)
+    if total - amount >= state.lapsed_total then
+      call('ZADD', state.key, format('%d', total - state.lapsed_total), entry_of(time, total - state.lapsed_total, amount))
+    end
+  end
+  state.last_total = state.last_total - state.lapsed_total
+end
+
+local function add(tally, state)
+  local key, own = state.key, state.own
+  if tally.kind == 'distinct' then
+    call('ZREMRANGEBYSCORE', key, '-inf', format('%d', now - tally.span))
+    call('ZADD', key, 'GT', format('%d', now), own)
+  elseif own > 0 or not state.last_time or state.last_time < now then
+    if state.last_time and (not state.lapsed_total or not tally.lifetime) then
+      -- All have lapsed, or none ever will and one entry can stand for all.
+      own, state.last_total = own + (state.lapsed_total and state.last_total or 0), 0
+      call('DEL', key)
+    elseif state.last_total > REBASE_AT and 2 * state.lapsed_total >= state.last_total then
+      rebase(state)
+    end
+    local total = state.last_total + own
+    call('ZADD', key, format('%d', total), entry_of(math.max(now, state.last_time or 0), total, own))
+  end
+  if tally.lifetime then
+    call('PEXPIRE', key, tally.lifetime)
+  end
+end
+
+local function differs_from(assumed, readings)
+  local values, differs = {}, false
+  for index, fact in ipairs(facts) do
+    values[index] = fact.tally and readings[index] or not fact.tally and (readings[index] > now and 1 or 0)
+    differs = differs or fact.is_assumed and values[index] ~= (assumed[index] ~= null and assumed[index])
+  end
+  for index, value in ipairs(values) do
+    values[index] = value and format('%d', value) or '-'
+  end
+  return differs and table.concat(values, ' ')
+end
+
+-- The request's keys begin at `first`, and those of its tallies at `first_tally`.
+local function decide(request, first, first_tally)
+  local fingerprint, former_keys, _, amounts, restrictions, clauses, assumed = unpack(request)
+  -- Most requests are new and not restricted, which one command shows.
+  local has_any = call('EXISTS', unpack(KEYS, first, first_tally - 1)) > 0
+  local known = has_any and call('GET', KEYS[first])
+  if known then
+    return 'r' .. known
+  elseif has_any and former_keys > 0 and call('EXISTS', unpack(KEYS, first + 1, first + former_keys)) > 0 then
+    return 'f'
+  elseif not is_trusted then
+    return 'u'
+  end
+
+  local states, readings, next_key = {}, {}, first + former_keys + 1
+  for index = 1, #tallies do
+    states[index] = { key = KEYS[first_tally + index - 1], own = amounts[index] }
+  end
+  for index, fact in ipairs(facts) do
+    local reading = restrictions[index]
+    if fact.tally then
+      local tally, state = tallies[fact.tally], states[fact.tally]
+      reading = (tally.kind == 'distinct' and read_distinct or read_sum)(tally, state, fact.span)
+      if tally.kind == 'sum' and state.own ~= null and state.last_total + state.own > MAX_TOTAL then
+        return 'l'
+      end
+    elseif reading == true then
+      reading, next_key = has_any and call('PEXPIRETIME', KEYS[next_key]) or 0, next_key + 1
+      -- A key lasts through the millisecond of its expiry.
+      reading = reading == -1 and NEVER or reading > 0 and math.max(reading, now + 1) or 0
+    end
+    readings[index] = reading
+  end
+  local actual = check.assumes and differs_from(assumed, readings)
+  if actual then
+    return 'a' .. actual
+  end
+
+  local reason, shadow_reason, retry_at = nil, nil, 0
+  for _, clause in ipairs(clauses) do
+    local time, effect = holds_until(clause[1], readings, states), clause[2]
+    if time > now then
+      if effect == 'allow' then
+        break
+      elseif effect == 'deny' then
+        reason, retry_at = reason or clause[3], math.max(retry_at, time)
+      elseif effect == 'note' and not reason then
+        shadow_reason = shadow_reason or clause[3]
+      elseif not reason then
+        return 'e' .. clause[3]
+      end
+    end
+  end
+
+  if not reason and not (shadow_reason and check.is_in_shadow) then
+    for index, state in ipairs(states) do
+      if state.own ~= null then
+        add(tallies[index], state)
+      end
+    end
+  end
+  reason = reason or ''
+  local answer = format('%s %d %d %d ', fingerprint, now, retry_at < NEVER and retry_at or 0, #reason)
+  answer = answer .. reason .. (shadow_reason or '')
+  call('SET', KEYS[first], answer, 'PX', check.memory)
+  return 'n' .. answer
+end
+
+local has_replica = string.find(replication, 'state=online', 1, true) and may('WAIT', 0, 0)
+local replies, first = { has_replica and '1' or '0' }, 2
+for index, request in ipairs(requests) do
+  local first_tally = first + 1 + request[2] + request[3]
+  replies[index + 1] = decide(request, first, first_tally)
+  first = first_tally + #tallies
+end
+return replies
