@@ -11,7 +11,7 @@
  */
 export function el(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter((child) => child !== null && child !== false));
+  element.append(...children.filter((child) => child !== null && child !== false && child !== ""));
   return element;
 }
 
@@ -42,49 +42,16 @@ export function failure(title, error) {
 
 export const loading = () => empty("", "Loading…");
 
-/**
- * @template Row
- * @param {Row[]} rows
- * @param {[heading: string, cell: (row: Row) => Child, className?: string][]} columns
- * @param {(row: Row) => boolean} isChosen
- */
-export function table(rows, columns, isChosen = () => false) {
-  const head = el(
-    "tr",
-    {},
-    ...columns.map(([heading, , className = ""]) => el("th", { className }, heading)),
-  );
-  const lines = rows.map((row) => {
-    const cells = columns.map(([, cell, className = ""]) => el("td", { className }, cell(row)));
-    return el("tr", { className: isChosen(row) ? "chosen" : "" }, ...cells);
-  });
-  return el(
-    "div",
-    { className: "scroll" },
-    el("table", {}, el("thead", {}, head), el("tbody", {}, ...lines)),
-  );
+/** @param {number} share */
+export function meter(share) {
+  const filled = el("span");
+  filled.style.width = `${share * 100}%`;
+  return el("span", { className: "meter" }, filled);
 }
 
-/**
- * Changes only the nodes that differ, so that a refresh takes away no focus, selection or click.
- * @param {Element} parent @param {Node} content
- */
-export function show(parent, content) {
-  patch(parent, [content]);
-}
-
-/** @param {Node} parent @param {Node[]} wanted */
-function patch(parent, wanted) {
-  const present = [...parent.childNodes];
-  for (const surplus of present.slice(wanted.length)) surplus.remove();
-  wanted.forEach((node, index) => {
-    const old = present[index];
-    if (!old) parent.appendChild(node);
-    else if (old.isEqualNode(node)) return;
-    else if (old.cloneNode().isEqualNode(node.cloneNode())) patch(old, [...node.childNodes]);
-    else old.replaceWith(node);
-  });
-}
+/** @param {string} label @param {Partial<HTMLInputElement>} properties */
+export const field = (label, properties) =>
+  el("input", { placeholder: label, ariaLabel: label, ...properties });
 
 /** @param {string} ariaLabel @param {[value: string, label: string][]} choices */
 export function select(ariaLabel, choices) {
@@ -103,3 +70,14 @@ export function clock(time) {
   const isToday = time.slice(0, 10) === new Date().toISOString().slice(0, 10);
   return time.slice(isToday ? 11 : 0, 19).replace("T", " ");
 }
+
+/** @param {number} ms */
+export function duration(ms) {
+  const seconds = Math.round(ms / 1000);
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${count(Math.round(seconds / 3600))} h`;
+}
+
+/** A value of any column. @param {unknown} value */
+export const plainly = (value) =>
+  value === null ? "–" : typeof value === "string" ? value : JSON.stringify(value);

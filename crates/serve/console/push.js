@@ -1,11 +1,13 @@
 // One WebSocket for the whole page. It reconnects, and subscribes again.
 
-import { token } from "./api.js";
+import { repeat, token } from "./api.js";
+import { server } from "./health.js";
 
 /** @typedef {{channel: string} & Record<string, string>} Topic */
 /** @typedef {{type: string, rows: any[], removed?: any[], error?: string}} Message */
 
 const RETRY_MS = 2000;
+const REDRAW_MS = 1000;
 const NOT_OF_THE_TOPIC = ["type", "seq", "rows", "removed", "error"];
 
 /** @type {Set<{topic: Topic, listen: (message: Message) => void}>} */
@@ -26,8 +28,7 @@ function send(type, topic) {
   if (socket?.readyState === WebSocket.OPEN) socket.send(JSON.stringify({ type, ...topic }));
 }
 
-/** @param {(isLive: boolean) => void} report */
-export function connect(report) {
+export function connect() {
   const url = new URL("v1/push", location.href);
   url.protocol = url.protocol.replace("http", "ws");
   const secret = btoa(token() ?? "")
@@ -36,7 +37,6 @@ export function connect(report) {
     .replaceAll("=", "");
   socket = new WebSocket(url, secret ? ["weir", `bearer.${secret}`] : ["weir"]);
   socket.onopen = () => {
-    report(true);
     for (const { topic } of listeners) send("subscribe", topic);
   };
   socket.onmessage = ({ data }) => {
@@ -44,15 +44,14 @@ export function connect(report) {
     for (const { topic, listen } of [...listeners]) if (keyOf(topic) === keyOf(message)) listen(message);
   };
   socket.onclose = () => {
-    report(false);
     for (const { listen } of listeners)
       listen({ type: "stale", rows: [], error: "Not connected. Trying again…" });
-    setTimeout(() => connect(report), RETRY_MS);
+    setTimeout(connect, RETRY_MS);
   };
 }
 
 /**
- * Calls `draw` with all current rows whenever they change, until `signal` ends it.
+ * Calls `draw` with all current rows whenever they change, and every second for what else it shows, until `signal` ends it.
  * @template Row
  * @param {Topic} topic
  * @param {AbortSignal} signal
@@ -62,8 +61,11 @@ export function follow(topic, signal, { identity, draw, fail }) {
   if (signal.aborted) return;
   /** @type {Map<string, Row>} */
   const rows = new Map();
+  let isCurrent = false;
+  repeat(REDRAW_MS, signal, () => isCurrent && server.answers && draw([...rows.values()]));
   /** @param {Message} message */
   const listen = (message) => {
+    isCurrent = !message.error;
     if (message.error) return fail(message.error);
     if (message.type === "snapshot") rows.clear();
     for (const row of message.removed ?? []) rows.delete(identity(row));

@@ -1,44 +1,39 @@
 // Whether the pipelines keep up.
 
-import { get, repeat } from "../api.js";
-import { badge, card, clock, count, el, empty, failure, loading, show } from "../dom.js";
+import { repeat } from "../api.js";
+import { badge, card, clock, count, el, empty, failure } from "../dom.js";
+import { now, pipelines, troubleOf } from "../health.js";
+import { Panel } from "../panel.js";
 
-/**
- * @typedef {{pipeline: string, phase: string, error: string | null, waiting_for: string[], lag: number,
- *   watermark: string | null, read: number, dead_letters: number, state_bytes: number,
- *   rebuild: {done: number, total: number} | null, withheld: {view: string}[]}} Health
- */
+/** @import {Health, Report} from "../health.js" */
 
 /** @param {AbortSignal} signal */
 export const pipelinesView = (signal) => [healthTiles(signal, true)];
 
 /** @param {AbortSignal} signal */
 export function healthTiles(signal, isDetailed = false) {
+  const panel = new Panel(signal, "Pipeline health is");
+  repeat(500, signal, () => {
+    if (pipelines.error) panel.fail(pipelines.error);
+    else if (pipelines.report) panel.show(tiles(pipelines.report, isDetailed), { asOf: pipelines.at });
+  });
+  return el("div", {}, panel.element, el("p", { className: "caption" }, panel.age));
+}
+
+/** @param {Report} report @param {boolean} isDetailed */
+function tiles(report, isDetailed) {
   /** @param {Node} state */
   const alone = (state) => el("div", { className: "card" }, state);
-  const element = el("div", {}, alone(loading()));
-  repeat(2000, signal, async () => {
-    try {
-      /** @type {{pipelines: Health[], unreachable: {url: string, error: string}[]}} */
-      const { pipelines, unreachable } = await get("pipelines");
-      const tiles = [
-        ...pipelines.map((health) => tile(health, isDetailed)),
-        ...unreachable.map(({ url, error }) =>
-          alone(
-            failure(
-              `No pipelines answer at ${url}`,
-              `Start “weir run”, or correct pipeline_urls. (${error})`,
-            ),
-          ),
-        ),
-      ];
-      const none = alone(empty("No pipelines to watch", "List their metrics addresses in pipeline_urls."));
-      show(element, tiles.length ? el("div", { className: "tiles" }, ...tiles) : none);
-    } catch (error) {
-      show(element, alone(failure("Pipeline health is unavailable", error)));
-    }
-  });
-  return element;
+  const all = [
+    ...report.pipelines.map((health) => tile(health, isDetailed)),
+    ...report.unreachable.map(({ url, error }) =>
+      alone(
+        failure(`No pipelines answer at ${url}`, `Start “weir run”, or correct pipeline_urls. (${error})`),
+      ),
+    ),
+  ];
+  if (all.length) return el("div", { className: "tiles" }, ...all);
+  return alone(empty("No pipelines to watch", "List their metrics addresses in pipeline_urls."));
 }
 
 /** @param {Health} health @param {boolean} isDetailed */
@@ -48,7 +43,7 @@ function tile(health, isDetailed) {
     const notice = el("p", { className: "notice" }, "Ready to take over from the leader.");
     return card(health.pipeline, [badge(phase, "good")], notice);
   }
-  const behindS = watermark && Math.max(0, Math.round((Date.now() - Date.parse(watermark)) / 1000));
+  const behindS = watermark && Math.max(0, Math.round((now() - Date.parse(watermark)) / 1000));
   const figures = [
     ["Lag", count(health.lag)],
     ["Watermark", watermark ? clock(watermark) : "none yet"],
@@ -70,13 +65,4 @@ function tile(health, isDetailed) {
     el("p", { className: `notice ${tone}` }, trouble),
     el("dl", { className: "figures" }, ...figures),
   );
-}
-
-/** Empty if all is well. @param {Health} health */
-function troubleOf({ error, waiting_for: waitingFor, rebuild, withheld }) {
-  if (error) return error;
-  if (waitingFor.length > 0) return `Waiting for ${waitingFor.join(", ")}`;
-  if (rebuild) return `Rebuilding: ${count(rebuild.done)} of ${count(rebuild.total)} records read again`;
-  if (withheld.length > 0) return `Withheld as incomplete: ${withheld.map(({ view }) => view).join(", ")}`;
-  return "";
 }
