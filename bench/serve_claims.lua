@@ -1,11 +1,17 @@
--- For wrk: each request is a new user's claim, so that each takes the script's longest usual path.
+-- For wrk, with the arguments AMOUNT [USER]. Each request is a claim of a new tag, and without USER of a new user.
 local headers = { ["Content-Type"] = "application/json" }
-local claim = '{"tag":"spin","op_id":"%012d","user_id":"%012d","amount":10,"device_id":"%012d","ip":"10.0.%d.%d"}'
-local n = 0
+local claim = '{"tag":"%s","op_id":"%012d","user_id":"%s","amount":%s,"device_id":"%012d","ip":"192.0.%d.%d"}'
+local n, amount, user = 0, nil, nil
+
+function init(arguments)
+  amount, user = arguments[1], arguments[2] ~= "" and arguments[2] or nil
+end
 
 function request()
   n = n + 1
-  return wrk.format("POST", "/v1/risk/check", headers, claim:format(n, n, n, math.floor(n / 256) % 256, n % 256))
+  local id = string.format("%012d", n)
+  local body = claim:format(id, n, user or id, amount, n, math.floor(n / 256) % 256, n % 256)
+  return wrk.format("POST", "/v1/risk/check", headers, body)
 end
 
 function done(summary, latency)

@@ -1,7 +1,7 @@
 """The measurements behind bench/serve."""
 
 import argparse
-import csv
+import http.client
 import json
 import os
 import random
@@ -15,13 +15,15 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
-CHECK_SCRIPT = BENCH.parent / "crates/serve/src/api/check.lua"
 CONNECTIONS = 50
 ROUNDS = 3
+HEAVY_CLAIMS = 60_000
+DAILY_CAP = 10**12
 PRICE = re.compile(rb'"price":(\d+)[,}]')
 
 
@@ -55,47 +57,66 @@ def serving(command: list[str], folder: str) -> Iterator[int]:
         process.wait()
 
 
-def script_alone(redis_port: int, requests: int) -> tuple[float, float]:
-    """Calls a second and the p99 in ms, with keys and arguments like the server's."""
-    redis = ("redis-cli", "-p", redis_port)
-    output_of(*redis, "FLUSHALL")
-    digest = output_of(*redis, "SCRIPT", "LOAD", CHECK_SCRIPT.read_text()).strip()
-    state = "claims:v1:12:{restrict:user:__rand_int__}"
-    keys = [f"{state}:answer:4:spin:__rand_int__", f"{state}:tag:spin"]
-    keys += [f"{state}:earned"]
-    keys += [f"restrict:{kind}:__rand_int__" for kind in ("user", "ip", "device")]
-    arguments: list[object] = [10, 60_000, 1, 86_400_000, 1_440_000, 604_800_000]
-    for kind in ("user", "ip", "device"):
-        arguments += [f"{kind}_restricted", ""]
-    report = output_of(
-        *("redis-benchmark", "-p", redis_port, "-c", CONNECTIONS, "-n", requests),
-        *("-r", 2_000_000_000, "--csv", "EVALSHA", digest, len(keys)),
-        *keys,
-        *arguments,
-    )
-    expect_allowed(redis_port, requests)
-    row = next(csv.DictReader(report.splitlines()))
-    return float(row["rps"]), float(row["p99_latency_ms"])
+@dataclass
+class Server:
+    port: int
+    redis_port: int
+
+    def ask(self, path: str) -> tuple[int, str]:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        connection.request("GET", path)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+    def empty(self) -> None:
+        output_of("redis-cli", "-p", self.redis_port, "FLUSHALL")
+        # The first claim finds the loss, and waits until Redis is restored.
+        self.claim_often("first", 1)
+
+    def claim_often(self, user: str, claims: int) -> None:
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
+        for op in range(claims):
+            claim = {"tag": f"past-{op}", "op_id": op, "user_id": user, "amount": 10}
+            connection.request("POST", "/v1/risk/check", json.dumps(claim).encode())
+            if not json.load(connection.getresponse())["allow"]:
+                sys.exit(f"error: claim {op} of {user} was not allowed")
+
+    def keys(self) -> int:
+        return int(output_of("redis-cli", "-p", self.redis_port, "DBSIZE"))
+
+    def redis_seconds(self) -> float:
+        report = output_of("redis-cli", "-p", self.redis_port, "INFO", "cpu")
+        return sum(map(float, re.findall(r"used_cpu_(?:sys|user):(\S+)", report)))
 
 
-def through_weir(port: int, redis_port: int, seconds: int) -> tuple[float, float]:
-    output_of("redis-cli", "-p", redis_port, "FLUSHALL")
-    report = output_of(
-        *("wrk", "-t", 1, "-c", CONNECTIONS, "-d", seconds),
-        *("-s", BENCH / "serve_claims.lua", f"http://127.0.0.1:{port}"),
-    )
-    requests, took_us, p99_us, failed = map(int, report.splitlines()[-1].split())
-    if failed:
-        sys.exit(f"error: {failed} of {requests} checks failed")
-    expect_allowed(redis_port, requests)
-    return requests / took_us * 1e6, p99_us / 1000
+@dataclass
+class Workload:
+    label: str
+    server: Server
+    # Empty for a new user in each request.
+    user: str = ""
+    amount: int = 10
 
-
-def expect_allowed(redis_port: int, claims: int) -> None:
-    """An allowed claim leaves three keys. Random names may collide now and then."""
-    keys = int(output_of("redis-cli", "-p", redis_port, "DBSIZE"))
-    if keys < 2.99 * claims:
-        sys.exit(f"error: {claims} claims left {keys} keys, so not all were allowed")
+    def run(self, seconds: int) -> tuple[float, float, float]:
+        """Checks a second, the p99 in ms, and Redis's CPU time for each in µs."""
+        self.server.empty()
+        if self.user:
+            self.server.claim_often(self.user, HEAVY_CLAIMS)
+        keys, redis_seconds = self.server.keys(), self.server.redis_seconds()
+        report = output_of(
+            *("wrk", "-t", 1, "-c", CONNECTIONS, "-d", seconds),
+            *("-s", BENCH / "serve_claims.lua", f"http://127.0.0.1:{self.server.port}"),
+            *("--", self.amount, self.user),
+        )
+        requests, took_us, p99_us, failed = map(int, report.splitlines()[-1].split())
+        redis_seconds = self.server.redis_seconds() - redis_seconds
+        if failed:
+            sys.exit(f"error: {failed} of {requests} checks failed")
+        # A claim leaves its answer and, if allowed, keys for a new tag and a new user.
+        expected = 1 if self.amount == DAILY_CAP else 2 if self.user else 3
+        if abs((self.server.keys() - keys) / requests - expected) > 0.01:
+            sys.exit(f"error: {self.label}: some claims had another outcome")
+        return requests / took_us * 1e6, p99_us / 1000, redis_seconds / requests * 1e6
 
 
 def subscriber(port: int) -> socket.socket:
@@ -151,20 +172,29 @@ def push_delays(
     return sorted(delays), len(written)
 
 
-def measure(port: int, redis_port: int, clients: int, seconds: int) -> None:
-    alone, served = [], []
-    for _ in range(ROUNDS):
-        served.append(through_weir(port, redis_port, seconds))
-        alone.append(script_alone(redis_port, int(served[-1][0] * seconds)))
-    print(f"Risk check, {CONNECTIONS} connections, medians of {ROUNDS} rounds")
-    rates = []
-    for label, rounds in (("redis-benchmark", alone), ("weir serve", served)):
-        rate, p99_ms = (statistics.median(column) for column in zip(*rounds))
-        rates.append(rate)
-        print(f"  {label:16} {rate:8,.0f} a second, p99 {p99_ms:.2f} ms")
-    print(f"  weir serve reaches {rates[1] / rates[0]:.0%} of the script's own rate")
+def measure_checks(server: Server, release: Server | None, seconds: int) -> None:
+    heavy = f"a user with {HEAVY_CLAIMS:,} claims"
+    workloads = [
+        Workload("new users", server),
+        Workload(f"{heavy}, allowed", server, "heavy"),
+        # It must wait for all the others to lapse.
+        Workload(f"{heavy}, denied", server, "heavy", DAILY_CAP),
+    ]
+    if release:
+        workloads.insert(1, Workload("new users, on the release", release))
+    rounds = [[each.run(seconds) for each in workloads] for _ in range(ROUNDS)]
+    medians = [[statistics.median(f) for f in zip(*runs)] for runs in zip(*rounds)]
+    print(f"Reward check, {CONNECTIONS} connections, medians of {ROUNDS} rounds")
+    for workload, (rate, p99_ms, redis_us) in zip(workloads, medians):
+        print(
+            f"  {workload.label:36} {rate:7,.0f} a second, p99 {p99_ms:5.2f} ms,"
+            f" {redis_us:4.1f} µs of Redis, cost {medians[0][0] / rate:.2f}"
+        )
 
-    output_of("redis-cli", "-p", redis_port, "FLUSHALL")
+
+def measure_push(server: Server, clients: int, seconds: int) -> None:
+    server.empty()
+    port, redis_port = server.port, server.redis_port
     delays, writes = push_delays(port, redis_port, clients, seconds * ROUNDS)
     print(f"WebSocket, {clients:,} clients, from a write in Redis to a client")
     print(f"  {len(delays):,} of {clients * writes:,} updates arrived unmerged")
@@ -172,21 +202,43 @@ def measure(port: int, redis_port: int, clients: int, seconds: int) -> None:
     print(f"  p50 {p50:.0f} ms, p99 {p99:.0f} ms, longest {delays[-1]:.0f} ms")
 
 
+@contextmanager
+def started(weir: Path, settings: dict[str, object]) -> Iterator[Server]:
+    """In a new project, on a Redis of its own."""
+    redis = ["redis-server", "--bind", "127.0.0.1", "--port", "{PORT}", "--save", ""]
+    with tempfile.TemporaryDirectory() as folder, serving(redis, folder) as redis_port:
+        settings = {**settings, "redis_url": f"redis://127.0.0.1:{redis_port}"}
+        options = [f"--set={name}={value}" for name, value in settings.items()]
+        output_of(weir.resolve(), "init", folder)
+        if "clickhouse_url" in settings:
+            migrate = [str(weir.resolve()), "migrate", "checks/reward.sql", *options]
+            subprocess.run(migrate, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        serve = [str(weir.resolve()), "serve", "--listen", "127.0.0.1:{PORT}"]
+        with serving(serve + options, folder) as port:
+            yield Server(port, redis_port)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/serve")
     parser.add_argument("weir", type=Path, help="the binary to measure")
+    parser.add_argument("--release", type=Path, help="one of release 0.1, to compare")
     parser.add_argument("--seconds", type=int, default=10, help="per round")
     parser.add_argument("--clients", type=int, default=5000, help="WebSocket clients")
     given = parser.parse_args()
     if not given.weir.is_file() or min(given.seconds, given.clients) < 1:
         parser.error("give the path of a weir binary, and numbers above zero")
-    redis = ["redis-server", "--bind", "127.0.0.1", "--port", "{PORT}", "--save", ""]
-    with tempfile.TemporaryDirectory() as folder, serving(redis, folder) as redis_port:
-        weir = [str(given.weir.resolve()), "serve", "--listen", "127.0.0.1:{PORT}"]
-        weir += ["--set", f"redis_url=redis://127.0.0.1:{redis_port}"]
-        weir += ["--set", f"serve_max_websockets={given.clients}"]
-        with serving(weir, folder) as port:
-            measure(port, redis_port, given.clients, given.seconds)
+    settings = {
+        "daily_cap": DAILY_CAP,
+        "serve_max_websockets": given.clients,
+        "clickhouse_url": os.environ["WEIR_CLICKHOUSE_URL"] + "/bench",
+    }
+    with ExitStack() as stack:
+        server = stack.enter_context(started(given.weir, settings))
+        release = given.release and stack.enter_context(started(given.release, {}))
+        measure_checks(server, release, given.seconds)
+        if "weir_check_dropped_decisions_total 0" not in server.ask("/metrics")[1]:
+            sys.exit("error: not all decisions were stored")
+        measure_push(server, given.clients, given.seconds)
 
 
 if __name__ == "__main__":

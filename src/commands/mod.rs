@@ -14,6 +14,7 @@ mod migrate;
 mod query;
 mod relay;
 mod run;
+mod send;
 mod serve;
 mod status;
 mod test;
@@ -52,6 +53,7 @@ pub enum Command {
     Serve(serve::Args),
     List(list::Args),
     Generate(generate::Args),
+    Send(send::Args),
     Deploy(deploy::Args),
     Relay(relay::Args),
 }
@@ -74,6 +76,7 @@ impl Command {
             Self::Serve(args) => args.run(),
             Self::List(args) => args.run(),
             Self::Generate(args) => args.run(),
+            Self::Send(args) => args.run(),
             Self::Deploy(args) => args.run(),
             Self::Relay(args) => args.run(),
         }

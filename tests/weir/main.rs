@@ -3,6 +3,7 @@
 mod arroyo;
 mod backtest;
 mod change_records;
+mod checks;
 mod commands;
 mod cookbook;
 mod differential;
@@ -20,3 +21,4 @@ mod release;
 mod serve;
 mod support;
 mod tools;
+mod tutorials;

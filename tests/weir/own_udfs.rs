@@ -1,10 +1,8 @@
-//! A project's own UDFs, and the tutorial that writes one.
-
-use std::process::Command;
+//! A project's own UDFs.
 
 use serde_json::json;
 
-use crate::support::{Project, assert_mentions, parse_rows, repository, text_of};
+use crate::support::{Project, assert_mentions, parse_rows};
 
 fn project() -> Project {
     let mut project = Project::new();
@@ -84,26 +82,4 @@ fn compiler_errors_point_into_their_file() {
     );
     udf(&project, "ip_network", "", "fn ip_network(ip: char) -> i64 { ip as i64 }");
     assert_mentions(&project.fails("check pipelines/login_anomalies.sql"), &["a UDF cannot take `char`"]);
-}
-
-/// Runs the tutorial's `sh` blocks in one shell, and looks for each `text` block's lines in the output.
-#[test]
-fn the_tutorial_works_as_written() {
-    let tutorial = std::fs::read_to_string(repository("docs/tutorial.md")).unwrap();
-    let blocks = |language: &'static str| {
-        tutorial.split("```").skip(1).step_by(2).filter_map(move |block| block.strip_prefix(language))
-    };
-    let (folder, weir) = (tempfile::tempdir().unwrap(), std::path::Path::new(env!("CARGO_BIN_EXE_weir")));
-    let path = format!("{}:{}", weir.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-ec", &blocks("sh\n").collect::<String>()])
-        .current_dir(&folder)
-        .env("PATH", path)
-        .env("XDG_CACHE_HOME", folder.path());
-    let output = shell.output().unwrap();
-    assert!(output.status.success(), "{}", text_of(&output));
-    let promised: Vec<&str> = blocks("text\n").flat_map(str::lines).collect();
-    assert!(promised.len() > 10);
-    assert_mentions(&text_of(&output), &promised);
 }

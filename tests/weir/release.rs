@@ -23,7 +23,7 @@ fn copy(from: &Path, project: &Project, to: &Path) {
 
 /// Leaves only the release's files in the project, and no Rust to compile them with.
 fn go_back(project: &mut Project) {
-    for folder in ["pipelines", "sql", "udfs"] {
+    for folder in ["checks", "pipelines", "sql", "udfs"] {
         std::fs::remove_dir_all(project.path(folder)).unwrap();
     }
     copy(&repository("tests/fixtures/release-0.1"), project, Path::new(""));

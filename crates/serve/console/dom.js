@@ -11,7 +11,7 @@
  */
 export function el(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter((child) => child !== null && child !== false && child !== ""));
+  element.append(...children.filter((child) => child !== null && child !== false));
   return element;
 }
 

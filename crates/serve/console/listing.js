@@ -72,17 +72,14 @@ function pageLinks({ total, next_cursor: cursor }, lastPage) {
     return [
       asked("cursor") && link("First page", FIRST_PAGE),
       cursor && link("Next page", { cursor }),
-    ].filter(isNode);
+    ].filter((part) => part instanceof HTMLElement);
   const page = Number(asked("page") ?? 1);
   return [
     lastPage > 1 && el("span", { className: "muted" }, `Page ${count(page)} of ${count(lastPage)}`),
     page > 1 && link("Previous page", { page: String(page - 1) }),
     page < lastPage && link("Next page", { page: String(page + 1) }),
-  ].filter(isNode);
+  ].filter((part) => part instanceof HTMLElement);
 }
-
-/** @param {unknown} value */
-const isNode = (value) => value instanceof HTMLElement;
 
 /** A box for one parameter of the address. @param {AbortSignal} signal @param {string} parameter @param {string} label */
 export function searchBox(signal, parameter, label) {

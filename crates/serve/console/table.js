@@ -16,7 +16,7 @@ export function table(rows, columns, { key, isChosen = () => false }) {
   const stop = rows.find(isChosen) ?? rows[0];
   const lines = rows.map((row) => {
     const cells = columns.map(([heading, content, className = ""]) => {
-      const cell = el("td", { className }, content(row));
+      const cell = el("td", { className }, content(row) || null);
       cell.dataset.label = heading;
       return cell;
     });

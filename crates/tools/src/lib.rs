@@ -16,5 +16,6 @@ pub mod metrics;
 pub mod migrate;
 pub mod query;
 pub mod reporter;
+pub mod send;
 pub mod serve;
 pub mod supervisor;

@@ -1,6 +1,7 @@
 //! `weir serve`, against the real services.
 
 mod breakers;
+mod checks;
 mod console;
 mod dashboards;
 mod depth;
@@ -8,12 +9,16 @@ mod failover;
 mod healing;
 mod history;
 mod limits;
+mod lists;
+mod own_sinks;
 mod push;
+mod queue;
 mod redis_servers;
 mod restoring;
 mod reviews;
 mod risk;
 mod safety;
+mod shadow;
 mod together;
 mod warmer;
 
@@ -136,7 +141,8 @@ fn make_hot(redis: &mut dyn ConnectionLike, keys: &[(&str, u64)]) {
 /// Adds `count` alerts, three to a second, from `start_ms` on.
 fn add_alerts(weir: &Installation, subject: &str, start_ms: i64, count: usize) {
     let insert = format!(
-        "INSERT INTO login_alerts SELECT fromUnixTimestamp64Milli(toInt64({start_ms} + intDiv(number, 3) * 1000)), \
+        "INSERT INTO login_alerts (window_end, rule, subject_type, subject, value, restrict_until) \
+         SELECT fromUnixTimestamp64Milli(toInt64({start_ms} + intDiv(number, 3) * 1000)), \
          concat('rule', toString(number % 3)), 'user', {{subject:String}}, number, NULL FROM numbers({count})"
     );
     weir.database().execute(&insert, &[("subject", subject)]).unwrap();

@@ -137,6 +137,7 @@ function alertWithEvidence(alert, isNew) {
     : "alert only";
   const effect = alert.restrict_until ? `restricts until ${clock(alert.restrict_until)}` : spared;
   const facts = Object.entries({ value: alert.value, ...evidence }).filter(([, value]) => value !== null);
+  facts.sort(([, left], [, right]) => Number(Array.isArray(left)) - Number(Array.isArray(right)));
   /** @param {unknown} value */
   const lines = (value) =>
     (Array.isArray(value) ? value : [value]).map((line) =>

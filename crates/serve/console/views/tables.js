@@ -67,7 +67,11 @@ function rowsCard(title, signal, described) {
         type === "time" && typeof value === "string" ? clock(value) : plainly(value);
       return [heading, (row) => text(row[heading]), NUMBERS.includes(type) ? "number" : ""];
     };
-    return table(rows, Object.keys(rows[0]).map(shown), { key: (row) => row });
+    return table(
+      rows,
+      (columns.length ? columns.map((known) => known.name) : Object.keys(rows[0])).map(shown),
+      { key: (row) => row },
+    );
   };
   const above = [el("div", { className: "bar" }, column.element, equals)];
   return listing(signal, {

@@ -88,7 +88,9 @@ impl Decider {
         let (admitted, questions) = match self.prepare(&mut tickets).await {
             Ok(Some(prepared)) => prepared,
             Ok(None) => {
-                return tickets.into_iter().for_each(|ticket| _ = ticket.attempt.send(Ok(Attempt::Untrusted)));
+                return tickets
+                    .into_iter()
+                    .for_each(|ticket| _ = ticket.attempt.send(Ok(Attempt::Untrusted)));
             }
             Err(refusal) => {
                 return tickets.into_iter().for_each(|ticket| _ = ticket.attempt.send(Err(refusal.clone())));
