@@ -9,7 +9,9 @@ use std::process::Stdio;
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use crate::support::{JOBS, Project, assert_mentions, assert_same_rows, case, expected, time_text};
+use crate::support::{
+    JOBS, Project, assert_mentions, assert_same_rows, case, expected, time_text, without_evidence,
+};
 
 const T0: i64 = 1_767_225_600_000;
 
@@ -34,10 +36,8 @@ fn the_cases_give_the_expected_rows_as_files_and_as_streams() {
             backtest(&project, job, table, case(file), options);
             for result in results {
                 assert_same_rows(result, &project.rows(&format!("out/{result}.jsonl")), &expected(result));
-                assert_eq!(
-                    project.read(&format!("out/{result}_history.jsonl")),
-                    project.read(&format!("out/{result}.jsonl"))
-                );
+                let history = without_evidence(project.rows(&format!("out/{result}_history.jsonl")));
+                assert_eq!(history, project.rows(&format!("out/{result}.jsonl")));
             }
             assert_eq!(project.read("out/dead_letters.jsonl"), "");
         }

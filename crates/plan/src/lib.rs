@@ -14,6 +14,7 @@ mod json;
 pub mod keyed;
 mod lineage;
 mod listed;
+mod listed_updates;
 mod lower;
 pub mod meaning;
 mod offsets;

@@ -21,7 +21,7 @@ use crate::shape::Shape;
 use crate::table::{Changelog, Column, ColumnKind, Table};
 use crate::types::{TIMESTAMP, column_type, type_name};
 use crate::unique::unique_columns;
-use crate::{expr, former_names, listed, properties, prune};
+use crate::{expr, former_names, listed_updates, properties, prune};
 
 /// Ours, Arroyo's and Flink's.
 const STATE_TTL_NAMES: [&str; 3] = ["state_ttl", "updating_ttl", "table.exec.state.ttl"];
@@ -97,7 +97,7 @@ impl Planner {
                            keys of its PARTITION BY; put any WHERE in the table that it reads";
             return Err(PlanError::new(node.place, message));
         }
-        listed::refuse_over_updates(&pipeline)?;
+        listed_updates::refuse_over_updates(&pipeline)?;
         properties::choose_anchors(&mut pipeline, &lineage, functions);
         properties::assign_partitioning(&mut pipeline, &lineage);
         properties::assign_graces(&mut pipeline, &lineage)?;

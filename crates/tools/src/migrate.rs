@@ -127,7 +127,7 @@ fn create_tables(project: &Project, pipelines: &[Planned], is_dry: bool, report:
     Ok(())
 }
 
-/// Those that the pipelines write to and, for checks, the server's.
+/// Those that the pipelines write to and, for checks and lists, the server's.
 fn databases(project: &Project, pipelines: &[Planned]) -> Result<Vec<Database>> {
     let place = |address: &Address| (address.origin.clone(), address.database.clone());
     let served = Address::parse(&project.settings.text("clickhouse_url")?).ok();
@@ -146,7 +146,9 @@ fn databases(project: &Project, pipelines: &[Planned]) -> Result<Vec<Database>> 
             database.sinks.push(Definition::of(&options.target, sink));
         }
     }
-    if let Some(address) = served.as_ref().filter(|_| !project.checks.is_empty()) {
+    if let Some(address) = served.as_ref().filter(|_| {
+        !project.checks.is_empty() || pipelines.iter().any(|planned| planned.language.lists.are_called())
+    }) {
         databases.entry(place(address)).or_insert_with(|| empty(address));
     }
     Ok(databases.into_values().collect())

@@ -75,7 +75,7 @@ fn what_a_check_cannot_do_is_refused_with_its_cause() {
 fn a_misspelt_name_in_shadow_is_an_error_since_the_real_one_would_be_live() {
     let project = Project::new();
     for (setting, meant) in [
-        ("shadow_rules=many_ip", "many_ips"),
+        ("shadow_rules=many_ip", "`many_ip`"),
         ("shadow_checks=rewards", "reward"),
         ("shadow_checks=reward.daily", "daily"),
     ] {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::support::services::{Installation, variable};
 use crate::support::{
     JOBS, assert_mentions, assert_same_rows, case, eventually, expected, now_ms, parse_rows, time_ms,
-    time_text,
+    time_text, without_evidence,
 };
 
 pub const ALL_JOBS: &str = "pipelines/hot_keys.sql pipelines/login_anomalies.sql pipelines/risk_checks.sql pipelines/index_prices.sql";
@@ -90,7 +90,11 @@ pub fn assert_topics_and_tables(weir: &Installation, expected: &dyn Fn(&str) -> 
         let rows = expected(result);
         assert_same_rows(result, &weir.await_rows(result, rows.len()), &rows);
         // The table itself, so that a doubled insert cannot hide behind FINAL.
-        assert_same_rows(result, &weir.select_like(&format!("SELECT * FROM {result}"), &rows), &rows);
+        assert_same_rows(
+            result,
+            &without_evidence(weir.select_like(&format!("SELECT * FROM {result}"), &rows)),
+            &rows,
+        );
         assert_eq!(weir.select(&format!("SELECT count() AS n FROM {result}_view"))[0]["n"], rows.len());
     }
 }

@@ -132,7 +132,7 @@ fn claims_of_release_0_1_keep_their_answers_and_still_count() {
         );
         stored.rpush(format!("{prefix}:tag:spin"), at_ms);
         stored.rpush(format!("{prefix}:earned"), format!("{at_ms} 1439000 1439000"));
-        stored.exec(&mut *redis).unwrap();
+        stored.cmd_iter().for_each(|command| command.exec(&mut *redis).unwrap());
         let server = Server::ready(&weir);
         assert_eq!(server.check(&claim(user, "quiz", 1, 1001))["reason"], "daily_cap");
         assert_eq!(server.check(&claim(user, "spin", 1, 1_439_000))["reason"], "ok");

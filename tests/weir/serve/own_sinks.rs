@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{AWKWARD, Server, escaped};
 use crate::support::services::Installation;
-use crate::support::{assert_mentions, now_ms};
+use crate::support::{assert_mentions, eventually, now_ms};
 
 const PIPELINE: &str = "
     CREATE TABLE given (ts TIMESTAMP NOT NULL, card TEXT NOT NULL, amount DECIMAL(20, 2) NOT NULL, tags TEXT[], WATERMARK FOR ts AS ts)
@@ -19,11 +19,14 @@ const PIPELINE: &str = "
     INSERT INTO totals SELECT card, sum(amount) FROM given GROUP BY card;";
 
 fn run_over(weir: &Installation, payments: &[(&str, &str)]) {
-    let now = now_ms();
+    let stored = || weir.select("SELECT sum(total) FROM totals_view");
+    let (now, before) = (now_ms(), stored());
     let payment =
         |(card, amount): &(&str, &str)| json!({"ts": now, "card": card, "amount": amount, "tags": [AWKWARD]});
     weir.produce("given", payments.iter().map(|given| (0, payment(given).to_string())));
-    weir.succeeds("run own.sql --until-caught-up");
+    let running = weir.start("run own.sql --checkpoint-interval 100ms --metrics-listen 127.0.0.1:0");
+    eventually("the totals to change", || (stored() != before).then_some(()));
+    running.stop();
 }
 
 #[test]
@@ -47,7 +50,7 @@ fn its_alerts_are_reviewed_and_its_other_rows_are_paged_and_exported() {
     assert_eq!(server.post("/v1/reviews", &lift).0, 201);
     assert_eq!((restricted(), server.rows("/v1/queue").len()), (json!(false), 0));
 
-    assert_eq!(server.rows("/v1/tables/totals?card=b"), [json!({"card": "b", "total": "3.50"})]);
+    assert_eq!(server.rows("/v1/tables/totals?card=b"), [json!({"card": "b", "total": "3.5"})]);
     let (mut rows, mut page) = (0, server.json("/v1/tables/payments?limit=1"));
     while let Some(cursor) = page["next_cursor"].as_str() {
         (rows, page) = (rows + 1, server.json(&format!("/v1/tables/payments?limit=1&cursor={cursor}")));

@@ -42,7 +42,11 @@ fn a_rule_in_shadow_restricts_no_one_even_after_its_promotion_and_a_loss_of_redi
         let alert = json!({"window_end": now_ms(), "rule": "many_ips", "subject_type": "user", "subject": user,
                            "value": 1, "restrict_until": now_ms() + 3_600_000});
         weir.produce("given", [(0, alert.to_string())]);
-        weir.succeeds("run restrict.sql --until-caught-up");
+        let running = weir.start("run restrict.sql --checkpoint-interval 100ms --metrics-listen 127.0.0.1:0");
+        eventually("the alert", || {
+            weir.select(&format!("SELECT 1 FROM risk_alerts WHERE subject = '{user}'")).pop()
+        });
+        running.stop();
     };
     weir.set("shadow_rules", "many_ips");
     restrict(&weir, "before");

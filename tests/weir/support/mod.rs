@@ -123,6 +123,17 @@ pub fn parse_rows(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
+/// Alerts as their topic has them. Any other rows stay as they are.
+pub fn without_evidence(mut rows: Vec<Value>) -> Vec<Value> {
+    for alert in rows.iter_mut().filter(|row| row.get("subject_type").is_some()) {
+        alert
+            .as_object_mut()
+            .unwrap()
+            .retain(|name, _| weir_connectors::alerts::COLUMNS.contains(&name.as_str()));
+    }
+    rows
+}
+
 #[track_caller]
 pub fn assert_mentions(text: &str, parts: &[&str]) {
     for part in parts {

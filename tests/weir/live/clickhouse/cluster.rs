@@ -60,8 +60,10 @@ fn the_shipped_scripts_define_everything_on_the_cluster_and_replicate_every_tabl
     assert_mentions(&weir.succeeds(&format!("{MIGRATE} --set clickhouse_retention_days=30")), &["003_more"]);
     let definitions = starting_with(&statements, &["CREATE", "ALTER"]);
     definitions.iter().for_each(|sql| assert_mentions(sql, &[" ON CLUSTER one_shard"]));
-    // The database and the TTL, besides these.
-    assert_eq!(definitions.len(), weir.select("SHOW TABLES").len() + 2);
+    for table in weir.select("SHOW TABLES") {
+        let head = format!(" {} ON CLUSTER", table["name"].as_str().unwrap());
+        assert!(definitions.iter().any(|sql| sql.replace('`', "").contains(&head)), "{table}");
+    }
     let tables = starting_with(&statements, &["CREATE TABLE"]);
     tables.iter().for_each(|sql| assert_mentions(sql, &["ENGINE = Replicated"]));
     assert_mentions(

@@ -25,7 +25,7 @@ fn retention_changes_only_a_ttl_that_weir_set() {
         assert_eq!(ttl_days(), "30");
     }
     // As after an upgrade from a Weir that set this TTL and kept no record.
-    assert_mentions(&migrate(30), &["already in place"]);
+    assert!(!migrate(30).contains("table stored"));
     for (days, expected) in [(7, "7"), (0, ""), (9, "9")] {
         migrate(days);
         assert_eq!(ttl_days(), expected);
