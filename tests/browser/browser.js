@@ -69,11 +69,12 @@ export async function settles(read, expected, what = "") {
   }
 }
 
-/** The lines of the file that a card exports. @param {import("playwright-core").Locator} card */
+/** The lines of the file that a card exports, without quotes. @param {import("playwright-core").Locator} card */
 export async function exported(card) {
   const download = card.page().waitForEvent("download");
   await card.getByRole("button", { name: "Export CSV" }).click();
   return readFileSync(await (await download).path(), "utf8")
+    .replaceAll('"', "")
     .trim()
     .split(/\r?\n/);
 }

@@ -18,11 +18,11 @@ await inBrowser(async (page, url) => {
   await page.getByLabel("Your name").fill("on call");
   await button("Restore").nth(1).waitFor();
   await button("Restore").first().click();
-  // The second half of a double click comes when the next row has taken the place of the first.
+  // A second Enter, and the second half of a double click, come when the next row has moved up.
   await button("Restore").nth(1).waitFor({ state: "detached" });
+  await page.keyboard.press("Enter");
   await page.mouse.down({ clickCount: 2 });
   await page.mouse.up({ clickCount: 2 });
-  await page.keyboard.press("Enter");
   await page.getByRole("cell", { name: "restored" }).waitFor();
 
   await open("user-0");

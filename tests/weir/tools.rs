@@ -5,13 +5,13 @@ mod set_aside;
 
 use serde_json::json;
 
-use crate::support::{Project, assert_mentions, assert_same_rows, case, expected, parse_rows, repository};
+use crate::support::{without_evidence, Project, assert_mentions, assert_same_rows, case, expected, parse_rows, repository};
 
 #[test]
 fn the_shipped_pipelines_and_the_dialect_pass_their_tests() {
     let project = Project::new();
     assert_eq!(project.succeeds("check --target arroyo").matches("ok  pipelines/").count(), 11);
-    assert_mentions(&project.succeeds("test"), &["impossible_travel", "54 passed"]);
+    assert_mentions(&project.succeeds("test"), &["impossible_travel", "61 passed"]);
     assert_mentions(
         &project.succeeds(&format!("test \"{}\"", repository("tests/dialect/features.sql").display())),
         &["7 passed"],
@@ -53,7 +53,7 @@ fn check_reports_every_file() {
     project.edit("pipelines/hot_keys.sql", "log_status(line)", "log_stats(line)");
     project.edit("pipelines/index_prices.sql", "FROM sound_trades", "FROM sound_trade");
     let report = project.fails("check");
-    assert_mentions(&report, &["log_status", "did you mean `sound_trades`", "2 of 11 pipelines have errors"]);
+    assert_mentions(&report, &["log_status", "did you mean `sound_trades`", "2 of 13 files have errors"]);
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn query_previews_a_view_and_answers_batch_questions() {
     let pipeline = "--pipeline pipelines/login_anomalies.sql";
     let takeovers: Vec<_> =
         expected("login_alerts").into_iter().filter(|alert| alert["rule"] == "takeover").collect();
-    assert_same_rows("a view", &rows(&format!("takeover {pipeline}")), &takeovers);
+    assert_same_rows("a view", &without_evidence(rows(&format!("takeover {pipeline}"))), &takeovers);
     assert_eq!(rows(&format!("\"SELECT count(*) AS n FROM login_alerts\" {pipeline}")), [json!({"n": 86})]);
     assert_eq!(rows("logins --limit 3").len(), 3);
     let busiest = "\"SELECT tumble(INTERVAL '1 day') AS w, success, count(*) AS n FROM logins GROUP BY 1, 2 ORDER BY n DESC LIMIT 1\"";

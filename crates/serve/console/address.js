@@ -72,7 +72,7 @@ export function rememberScrolling() {
   addEventListener("click", save, { capture: true });
   addEventListener("hashchange", () => {
     wanted = history.state?.scroll;
-    requestAnimationFrame(restore);
+    requestAnimationFrame(wanted === undefined ? save : restore);
   });
   new ResizeObserver(restore).observe(document.body);
 }

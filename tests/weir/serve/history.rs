@@ -6,7 +6,7 @@ use super::{AWKWARD, Server, add_alerts, escaped, on_each_redis};
 use crate::live::clickhouse::{as_user, over_tls, trust_only};
 use crate::live::jobs::{lengthen_lifetimes, run_cases};
 use crate::support::services::{Installation, variable};
-use crate::support::{assert_mentions, assert_same_rows, time_text};
+use crate::support::{without_evidence, assert_mentions, assert_same_rows, time_text};
 
 const START_MS: i64 = 1_767_225_600_000;
 
@@ -38,7 +38,7 @@ fn queries_give_what_the_jobs_wrote() {
     let server = Server::start(&weir);
     let assert_gives = |path: &str, rows: Vec<Value>| {
         assert!(!rows.is_empty(), "{path}");
-        assert_same_rows(path, &as_floats(all_rows(&server, path, || {})), &as_floats(rows));
+        assert_same_rows(path, &as_floats(without_evidence(all_rows(&server, path, || {}))), &as_floats(rows));
     };
     let only = |result: &str, column: &str, value: &Value| {
         Vec::from_iter(expected(result).into_iter().filter(|row| row[column] == *value))
@@ -64,6 +64,7 @@ fn queries_give_what_the_jobs_wrote() {
     for (path, methods) in
         document["paths"].as_object().unwrap().iter().filter(|(_, of)| of["get"].is_object())
     {
+        let path = &path.replace("lists/{name}", "lists/blocked_users").replace("{name}", "hot_keys");
         let needs_more = ["/v1/restrictions", "/v1/push"].contains(&path.as_str());
         let (status, body) = server.get(path);
         assert_eq!(status, if needs_more { 400 } else { 200 }, "{path}: {body}");
@@ -105,12 +106,12 @@ fn paging_and_export_give_each_row_once() {
     let mut lines = csv.lines();
     assert_eq!(
         (status, lines.next()),
-        (200, Some("window_end,rule,subject_type,subject,value,restrict_until"))
+        (200, Some("window_end,rule,subject_type,subject,value,restrict_until,evidence"))
     );
     let defused = format!("\"'{}\"", AWKWARD.replace('"', "\"\""));
     assert!(lines.eq((0..25_000).map(|number| {
         let time = time_text(START_MS + number / 3 * 1000);
-        format!("\"{time}\",\"rule{}\",\"user\",{defused},{number},", number % 3)
+        format!("\"{time}\",\"rule{}\",\"user\",{defused},{number},,\"{{}}\"", number % 3)
     })));
 
     assert_eq!(values(server.rows("/v1/alerts?order=asc&limit=2&page=5000")), [9998, 9999]);

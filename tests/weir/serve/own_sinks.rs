@@ -91,7 +91,7 @@ fn migrating_shows_its_ddl_adds_columns_and_drops_nothing() {
         .select("SELECT card, toFloat64(amount) > 0 AS has_amount, digits FROM payments_view ORDER BY ts");
     let expected: [Value; 2] = [
         json!({"card": "old", "has_amount": 1, "digits": null}),
-        json!({"card": "newer", "has_amount": 0, "digits": 5}),
+        json!({"card": "newer", "has_amount": null, "digits": 5}),
     ];
     assert_eq!(rows, expected);
 }

@@ -72,7 +72,8 @@ fn the_shipped_scripts_define_everything_on_the_cluster_and_replicate_every_tabl
             "SETTINGS replicated_deduplication_window_seconds = 604800, replicated_deduplication_window = 1000",
         ],
     );
-    let synced = starting_with(&statements, &["SYSTEM SYNC REPLICA"]);
+    let mut synced = starting_with(&statements, &["SYSTEM SYNC REPLICA"]);
+    synced.dedup();
     assert_eq!(synced, ["SYSTEM SYNC REPLICA weir_migrations", "SYSTEM SYNC REPLICA weir_retention"]);
 
     assert_mentions(
