@@ -5,7 +5,9 @@ mod set_aside;
 
 use serde_json::json;
 
-use crate::support::{without_evidence, Project, assert_mentions, assert_same_rows, case, expected, parse_rows, repository};
+use crate::support::{
+    Project, assert_mentions, assert_same_rows, case, expected, parse_rows, repository, without_evidence,
+};
 
 #[test]
 fn the_shipped_pipelines_and_the_dialect_pass_their_tests() {

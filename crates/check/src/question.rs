@@ -1,7 +1,5 @@
 //! What a store is asked of one request, and what it replies.
 
-use serde::Serialize;
-
 /// Of one request, in units of the last decimal place. With it, totals stay exact in Lua's doubles.
 pub(crate) const MAX_AMOUNT: i64 = 1_000_000_000_000_000;
 pub(crate) const MAX_TOTAL: i64 = 9 * MAX_AMOUNT;
@@ -32,21 +30,20 @@ pub struct Contribution {
     pub amount: Option<Amount>,
 }
 
-#[derive(Serialize)]
-#[serde(untagged)]
 pub enum Amount {
     Units(i64),
     /// One of the values that are told apart.
     Member(String),
 }
 
+#[derive(PartialEq)]
 pub struct Clause {
     pub test: Test,
     pub effect: Effect,
 }
 
 /// Each comes down to the time until which it holds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Test {
     Until(i64),
     Restricted {
@@ -62,6 +59,7 @@ pub enum Test {
 }
 
 /// Of a clause whose test holds. The first of `Allow`, `Deny` and `Fail` decides.
+#[derive(PartialEq)]
 pub enum Effect {
     Allow,
     Deny(String),

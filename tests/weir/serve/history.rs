@@ -6,7 +6,7 @@ use super::{AWKWARD, Server, add_alerts, escaped, on_each_redis};
 use crate::live::clickhouse::{as_user, over_tls, trust_only};
 use crate::live::jobs::{lengthen_lifetimes, run_cases};
 use crate::support::services::{Installation, variable};
-use crate::support::{without_evidence, assert_mentions, assert_same_rows, time_text};
+use crate::support::{assert_mentions, assert_same_rows, time_text, without_evidence};
 
 const START_MS: i64 = 1_767_225_600_000;
 
@@ -38,7 +38,11 @@ fn queries_give_what_the_jobs_wrote() {
     let server = Server::start(&weir);
     let assert_gives = |path: &str, rows: Vec<Value>| {
         assert!(!rows.is_empty(), "{path}");
-        assert_same_rows(path, &as_floats(without_evidence(all_rows(&server, path, || {}))), &as_floats(rows));
+        assert_same_rows(
+            path,
+            &as_floats(without_evidence(all_rows(&server, path, || {}))),
+            &as_floats(rows),
+        );
     };
     let only = |result: &str, column: &str, value: &Value| {
         Vec::from_iter(expected(result).into_iter().filter(|row| row[column] == *value))

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::live::jobs::ALL_JOBS;
 use crate::support::services::Installation;
-use crate::support::{without_evidence, JOBS, assert_same_rows, now_ms, time_text};
+use crate::support::{JOBS, assert_same_rows, now_ms, time_text, without_evidence};
 
 pub const MORE_JOBS: &str = "pipelines/cache_health.sql pipelines/rate_limits.sql pipelines/circuit_breakers.sql \
                              pipelines/reconciliation.sql pipelines/stuck_tasks.sql pipelines/answer_stats.sql \
@@ -57,7 +57,11 @@ fn eleven_pipelines_in_one_process_equal_a_backtest() {
         assert_same_rows(result, &weir.consume(result), &backtest(result));
         let rows = without_evidence(backtest(&format!("{result}_history")));
         // The table itself, so that a doubled insert cannot hide behind FINAL.
-        assert_same_rows(result, &without_evidence(weir.select_like(&format!("SELECT * FROM {result}"), &rows)), &rows);
+        assert_same_rows(
+            result,
+            &without_evidence(weir.select_like(&format!("SELECT * FROM {result}"), &rows)),
+            &rows,
+        );
     }
     assert_same_rows("repairs", &weir.consume("repairs"), &backtest("repairs"));
     assert!(weir.consume("dead_letters").is_empty());

@@ -6,15 +6,17 @@
 --   its keys of release 0.1, and those of its restrictions that lie in this slot
 --   a sorted set for each tally. A sum has "time total amount" under the total so far, so that no request adds
 --   anything up. Distinct values are under the time at which each was last allowed
--- ARGV[1]  the check, and ARGV[2] the requests, in JSON. See script.rs.
+-- ARGV[1]  the check, and ARGV[2] the requests, in JSON. See script.rs and wire.rs.
 --
--- Returns whether a replica is online, and then a letter and its details for each request.
+-- Returns whether a replica is online, the time, and then a letter and its details for each request.
 local NEVER, MAX_TOTAL, REBASE_AT, MOST_TRIMMED = 2 ^ 53, 9e15, 4e15, 1000
 local call, format, null = redis.call, string.format, cjson.null
-local check, requests = cjson.decode(ARGV[1]), cjson.decode(ARGV[2])
+local KEYS, type, tonumber, unpack = KEYS, type, tonumber, unpack
+local check, shapes, details = cjson.decode(ARGV[1]), unpack(cjson.decode(ARGV[2]))
 local tallies, facts = check.tallies, check.facts
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now_text = format('%d', now)
 
 local function parse(entry)
   local time, total, amount = string.match(entry, '^(%d+) (%d+) (%d+)$')
@@ -52,14 +54,7 @@ end
 -- Each of these gives a window's result with this request, or false for null.
 
 local function read_sum(tally, state, span)
-  local own = state.own ~= null and state.own
-  if state.last_time == nil then
-    local last = entry_at(state.key, '-1')
-    state.last_time, state.last_total = false, 0
-    if last then
-      state.last_time, state.last_total = parse(last)
-    end
-  end
+  local own = state.own
   if not state.last_time or state.last_time + span <= now then
     return own or tally.kind == 'count' and 0
   end
@@ -76,7 +71,7 @@ end
 
 local function read_distinct(_, state, span)
   local count = call('ZCOUNT', state.key, format('(%d', now - span), '+inf')
-  if state.own == null then
+  if not state.own then
     return count
   end
   state.own_time = tonumber(call('ZSCORE', state.key, state.own)) or -NEVER
@@ -86,7 +81,7 @@ end
 -- The time of the entry that must lapse before the window is within `limit`. None if no wait is enough.
 local function in_the_way(tally, state, limit)
   local is_distinct = tally.kind == 'distinct'
-  local room = limit - (state.own == null and 0 or is_distinct and 1 or state.own)
+  local room = limit - (not state.own and 0 or is_distinct and 1 or state.own)
   if room < 0 then
     return nil
   elseif not is_distinct then
@@ -138,9 +133,11 @@ local function add(tally, state)
   local key, own = state.key, state.own
   if tally.kind == 'distinct' then
     call('ZREMRANGEBYSCORE', key, '-inf', format('%d', now - tally.span))
-    call('ZADD', key, 'GT', format('%d', now), own)
-  elseif own > 0 or not state.last_time or state.last_time < now then
-    if state.last_time and (not state.lapsed_total or not tally.lifetime) then
+    call('ZADD', key, 'GT', now_text, own)
+  elseif not state.last_time then
+    call('ZADD', key, state.text, now_text .. ' ' .. state.text .. ' ' .. state.text)
+  elseif own > 0 or state.last_time < now then
+    if not state.lapsed_total or not tally.lifetime then
       -- All have lapsed, or none ever will and one entry can stand for all.
       own, state.last_total = own + (state.lapsed_total and state.last_total or 0), 0
       call('DEL', key)
@@ -148,7 +145,7 @@ local function add(tally, state)
       rebase(state)
     end
     local total = state.last_total + own
-    call('ZADD', key, format('%d', total), entry_of(math.max(now, state.last_time or 0), total, own))
+    call('ZADD', key, format('%d', total), entry_of(math.max(now, state.last_time), total, own))
   end
   if tally.lifetime then
     call('PEXPIRE', key, tally.lifetime)
@@ -167,11 +164,37 @@ local function differs_from(assumed, readings)
   return differs and table.concat(values, ' ')
 end
 
+-- One request at a time uses these, so that none has to make a table.
+local states, readings = {}, {}
+for index = 1, #tallies do
+  states[index] = {}
+end
+
+-- Returns how many of the tallies are known to exist. `at` is the request's place among the details.
+local function load_tallies(at, first_tally, may_exist)
+  local found = 0
+  for index = 1, #tallies do
+    local state, text, is_distinct = states[index], details[at + 1 + index], tallies[index].kind == 'distinct'
+    state.key, state.text = KEYS[first_tally + index - 1], text
+    state.own = is_distinct and text or text and tonumber(text)
+    state.last_time, state.last_total, state.lapsed_total, state.own_time = false, 0, false, false
+    local last = may_exist and entry_at(state.key, '-1')
+    if last then
+      found = found + 1
+      if not is_distinct then
+        state.last_time, state.last_total = parse(last)
+      end
+    end
+  end
+  return found
+end
+
 -- The request's keys begin at `first`, and those of its tallies at `first_tally`.
-local function decide(request, first, first_tally)
-  local fingerprint, former_keys, _, amounts, restrictions, clauses, assumed = unpack(request)
+local function decide(at, first, first_tally)
+  local former_keys, _, restrictions, clauses, assumed = unpack(shapes[details[at]])
   -- Most requests are new and not restricted, which one command shows.
-  local has_any = call('EXISTS', unpack(KEYS, first, first_tally - 1)) > 0
+  local existing = call('EXISTS', unpack(KEYS, first, first_tally + #tallies - 1))
+  local has_any = existing > load_tallies(at, first_tally, existing > 0)
   local known = has_any and call('GET', KEYS[first])
   if known then
     return 'r' .. known
@@ -181,16 +204,13 @@ local function decide(request, first, first_tally)
     return 'u'
   end
 
-  local states, readings, next_key = {}, {}, first + former_keys + 1
-  for index = 1, #tallies do
-    states[index] = { key = KEYS[first_tally + index - 1], own = amounts[index] }
-  end
-  for index, fact in ipairs(facts) do
-    local reading = restrictions[index]
+  local next_key = first + former_keys + 1
+  for index = 1, #facts do
+    local fact, reading = facts[index], restrictions[index]
     if fact.tally then
       local tally, state = tallies[fact.tally], states[fact.tally]
       reading = (tally.kind == 'distinct' and read_distinct or read_sum)(tally, state, fact.span)
-      if tally.kind == 'sum' and state.own ~= null and state.last_total + state.own > MAX_TOTAL then
+      if tally.kind == 'sum' and state.own and state.last_total + state.own > MAX_TOTAL then
         return 'l'
       end
     elseif reading == true then
@@ -206,7 +226,8 @@ local function decide(request, first, first_tally)
   end
 
   local reason, shadow_reason, retry_at = nil, nil, 0
-  for _, clause in ipairs(clauses) do
+  for index = 1, #clauses do
+    local clause = clauses[index]
     local time, effect = holds_until(clause[1], readings, states), clause[2]
     if time > now then
       if effect == 'allow' then
@@ -222,24 +243,24 @@ local function decide(request, first, first_tally)
   end
 
   if not reason and not (shadow_reason and check.is_in_shadow) then
-    for index, state in ipairs(states) do
-      if state.own ~= null then
-        add(tallies[index], state)
+    for index = 1, #tallies do
+      if states[index].own then
+        add(tallies[index], states[index])
       end
     end
   end
-  reason = reason or ''
-  local answer = format('%s %d %d %d ', fingerprint, now, retry_at < NEVER and retry_at or 0, #reason)
-  answer = answer .. reason .. (shadow_reason or '')
+  local outcome = reason and format('%d %d ', retry_at < NEVER and retry_at or 0, #reason) .. reason or '0 0 '
+  local answer = details[at + 1] .. ' ' .. now_text .. ' ' .. outcome .. (shadow_reason or '')
   call('SET', KEYS[first], answer, 'PX', check.memory)
-  return 'n' .. answer
+  return (reason or shadow_reason) and 'n' .. answer or 'y'
 end
 
 local has_replica = string.find(replication, 'state=online', 1, true) and may('WAIT', 0, 0)
-local replies, first = { has_replica and '1' or '0' }, 2
-for index, request in ipairs(requests) do
-  local first_tally = first + 1 + request[2] + request[3]
-  replies[index + 1] = decide(request, first, first_tally)
+local replies, first = { has_replica and '1' or '0', now_text }, 2
+for at = 1, #details, 2 + #tallies do
+  local shape = shapes[details[at]]
+  local first_tally = first + 1 + shape[1] + shape[2]
+  replies[#replies + 1] = decide(at, first, first_tally)
   first = first_tally + #tallies
 end
 return replies

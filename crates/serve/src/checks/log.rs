@@ -5,6 +5,7 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use axum::body::Bytes;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use weir_check::Decision;
@@ -14,8 +15,9 @@ use crate::store::Store;
 use crate::time;
 
 pub const PAUSE: Duration = Duration::from_secs(1);
-/// While ClickHouse is down, this much waits. It is about a million decisions.
+/// While ClickHouse is down, this much waits. It is over half a million decisions.
 const MAX_WAITING_BYTES: usize = 256 << 20;
+const USUAL_LINE_BYTES: usize = 384;
 const INSERT_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
@@ -36,7 +38,9 @@ struct Waiting {
 
 #[derive(Default)]
 struct Insert {
-    lines: Vec<u8>,
+    /// In the pieces in which they came, since joining them would hold up requests.
+    lines: Vec<Bytes>,
+    bytes: usize,
     decisions: i64,
 }
 
@@ -53,27 +57,31 @@ impl DecisionLog {
     /// A repeat is stored too, since the first answer may have been lost on its way from Redis. The table keeps
     /// one row of the two.
     pub fn add<'a>(&self, entries: impl Iterator<Item = Entry<'a>>) {
-        let (mut lines, mut decisions) = (Vec::new(), 0);
+        let (mut lines, mut decisions) =
+            (Vec::with_capacity(entries.size_hint().1.unwrap_or(0) * USUAL_LINE_BYTES), 0);
         let mut times = TimeText::default();
         for entry in entries {
             // Writing to memory cannot fail.
             let _ = entry.write(&mut lines, &mut times);
             decisions += 1;
         }
-        let mut waiting = self.waiting();
-        if waiting.bytes + lines.len() > MAX_WAITING_BYTES {
+        if decisions == 0 {
+            return;
+        }
+        let (bytes, mut waiting) = (lines.capacity(), self.waiting());
+        if waiting.bytes + bytes > MAX_WAITING_BYTES {
             self.dropped.inc_by(decisions as u64);
             return self.faults.warn("decisions are not being stored: too many are waiting for ClickHouse");
         }
-        waiting.bytes += lines.len();
+        waiting.bytes += bytes;
         self.unstored.inc_by(decisions);
-        match waiting.inserts.back_mut().filter(|last| last.lines.len() < INSERT_BYTES) {
+        match waiting.inserts.back_mut().filter(|last| last.bytes < INSERT_BYTES) {
             Some(last) => {
-                last.lines.extend_from_slice(&lines);
+                last.lines.push(lines.into());
+                last.bytes += bytes;
                 last.decisions += decisions;
             }
-            None if decisions == 0 => {}
-            None => waiting.inserts.push_back(Insert { lines, decisions }),
+            None => waiting.inserts.push_back(Insert { lines: vec![lines.into()], bytes, decisions }),
         }
     }
 
@@ -83,12 +91,14 @@ impl DecisionLog {
         let due = self.waiting().inserts.len();
         for _ in 0..due {
             let Some(insert) = self.waiting().inserts.pop_front() else { return };
-            if let Err(refusal) = store.record_decisions(insert.lines.clone()).await {
+            let pieces = insert.lines.clone();
+            let Ok(lines) = tokio::task::spawn_blocking(move || pieces.concat()).await else { return };
+            if let Err(refusal) = store.record_decisions(lines).await {
                 self.faults
                     .warn(format_args!("{} decisions wait to be stored: {refusal}", self.unstored.get()));
                 return self.waiting().inserts.push_front(insert);
             }
-            self.waiting().bytes -= insert.lines.len();
+            self.waiting().bytes -= insert.bytes;
             self.unstored.dec_by(insert.decisions);
         }
     }

@@ -9,6 +9,7 @@ mod log;
 mod metrics;
 mod script;
 mod served;
+mod wire;
 
 pub use claims_v1::REWARD;
 pub use served::{Checks, Verdict};

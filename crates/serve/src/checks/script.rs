@@ -4,19 +4,16 @@ use std::sync::LazyLock;
 
 use futures_util::future::try_join_all;
 use redis::{RedisResult, Script};
-use serde::ser::{Serialize, SerializeSeq, Serializer};
 use serde_json::json;
-use weir_check::{Amount, Check, Clause, Decision, Effect, Question, Reply, TOO_LARGE, Test};
+use weir_check::{Check, Decision, Question, Reply, TOO_LARGE};
 use weir_connectors::alerts::restriction_key;
 use weir_connectors::redis::{Address, Slot};
 use weir_plan::check::{FactKind, TallyKind};
 
+use super::wire::{Detail, NEVER_MS, Restriction, Shape};
 use crate::store::{Link, Reading, after_mark};
 
 static DECIDE: LazyLock<Script> = LazyLock::new(|| Script::new(&after_mark(include_str!("decide.lua"))));
-
-/// As in the script. No time is later, and no window longer.
-const NEVER_MS: i64 = 1 << 53;
 
 /// A question with the names of its keys.
 pub struct Asked {
@@ -121,7 +118,7 @@ pub async fn decide(
     let mut readings =
         readings.into_iter().map(|reading| reading.held.map_or(0, |held| held.until_ms.unwrap_or(NEVER_MS)));
     let mut call = DECIDE.key(link.mark_beside(&requests[0].prefix));
-    let mut wire = Vec::with_capacity(requests.len());
+    let (mut shapes, mut details) = (Vec::new(), Vec::new());
     for asked in requests {
         let Question { fingerprint, contributions, restrictions, clauses, assumed, .. } = &asked.question;
         call.key(asked.answer_key()).key(&asked.former_keys);
@@ -136,33 +133,36 @@ pub async fn decide(
         for tally in 0..contributions.len() {
             call.key(asked.tally_key(check, tally));
         }
-        let restriction_keys =
-            restrictions.iter().filter(|of| matches!(of, Restriction::IsAmongKeys(_))).count();
-        let amounts: Vec<&Option<Amount>> = contributions.iter().map(|own| &own.amount).collect();
-        let clauses = Vec::from_iter(clauses.iter().map(Wired));
-        wire.push((
-            fingerprint,
-            asked.former_keys.len(),
-            restriction_keys,
-            amounts,
-            restrictions,
-            clauses,
-            assumed,
-        ));
+        let shape = Shape { former_keys: asked.former_keys.len(), restrictions, clauses, assumed };
+        let place = shapes.iter().position(|known| *known == shape).unwrap_or_else(|| {
+            shapes.push(shape);
+            shapes.len() - 1
+        });
+        details.extend([Detail::Shape(place + 1), Detail::Text(fingerprint)]);
+        details.extend(contributions.iter().map(|own| Detail::Amount(own.amount.as_ref())));
     }
-    let wire = serde_json::to_vec(&wire).map_err(std::io::Error::other)?;
+    let wire = serde_json::to_vec(&(shapes, details)).map_err(std::io::Error::other)?;
     let replies: Vec<String> = call.arg(described).arg(wire).invoke_async(&mut link).await?;
-    let each = replies.iter().skip(1).zip(requests).map(|(reply, asked)| outcome(reply, &asked.question));
+    let now_ms = replies.get(1).and_then(|time| time.parse().ok());
+    let each =
+        replies.iter().skip(2).zip(requests).map(|(reply, asked)| outcome(reply, &asked.question, now_ms?));
     let each =
         each.collect::<Option<_>>().ok_or_else(|| std::io::Error::other("a stored answer is unreadable"))?;
     Ok(Outcomes { each, has_replica: replies.first().is_some_and(|flag| flag == "1") })
 }
 
-fn outcome(reply: &str, question: &Question) -> Option<Outcome> {
+fn outcome(reply: &str, question: &Question, now_ms: i64) -> Option<Outcome> {
     let (letter, details) = reply.split_at_checked(1)?;
     Some(Outcome::Replied(match letter {
         "u" => return Some(Outcome::Untrusted),
         "f" => return Some(Outcome::HasFormerKeys),
+        "y" => Reply::Decided(Decision {
+            decided_at_ms: now_ms,
+            reason: None,
+            shadow_reason: None,
+            retry_at_ms: None,
+            is_repeat: false,
+        }),
         "a" => Reply::Reassume(details.split(' ').map(|value| value.parse().ok()).collect()),
         "e" => Reply::Failed(details.to_owned()),
         "l" => Reply::Failed(TOO_LARGE.to_owned()),
@@ -184,42 +184,4 @@ fn outcome(reply: &str, question: &Question) -> Option<Outcome> {
             })
         }
     }))
-}
-
-#[derive(serde::Serialize)]
-#[serde(untagged)]
-enum Restriction {
-    Until(i64),
-    IsAmongKeys(bool),
-}
-
-/// Spells a clause or a test as an array, which Lua reads quickest.
-struct Wired<'a, T>(&'a T);
-
-impl Serialize for Wired<'_, Clause> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let (effect, text) = match &self.0.effect {
-            Effect::Allow => ("allow", ""),
-            Effect::Deny(reason) => ("deny", reason.as_str()),
-            Effect::Note(reason) => ("note", reason.as_str()),
-            Effect::Fail(cause) => ("fail", cause.as_str()),
-        };
-        (Wired(&self.0.test), effect, text).serialize(out)
-    }
-}
-
-impl Serialize for Wired<'_, Test> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let (kind, parts) = match self.0 {
-            Test::Until(until_ms) => return out.serialize_i64(NEVER_MS.min(*until_ms)),
-            Test::Restricted { fact } => return ("restricted", fact + 1).serialize(out),
-            Test::Exceeds { fact, limit } => return ("exceeds", fact + 1, limit).serialize(out),
-            Test::All(parts) => ("all", parts),
-            Test::Any(parts) => ("any", parts),
-        };
-        let mut items = out.serialize_seq(None)?;
-        items.serialize_element(kind)?;
-        parts.iter().try_for_each(|part| items.serialize_element(&Wired(part)))?;
-        items.end()
-    }
 }
