@@ -9,7 +9,7 @@ await inBrowser(async (page, url) => {
   /** @param {string} name @param {number} most */
   const tabTo = async (name, most) => {
     for (let tabs = 0; (await focused()) !== name; tabs++) {
-      assert.ok(tabs < most, `${name} is more than ${most} tabs away`);
+      assert.ok(tabs < most, `${name} is more than ${most} tabs away, at ${await focused()}`);
       await page.keyboard.press("Tab");
     }
   };

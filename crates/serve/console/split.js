@@ -19,7 +19,7 @@ export function split(signal, list, { chosen, closed, open, isNarrow = false }) 
   list.addEventListener("click", ({ target }) => {
     if (target instanceof Element) opener = target.closest("tr");
   });
-  detail.onkeydown = ({ key }) => key === "Escape" && go(closed);
+  detail.addEventListener("keydown", ({ key }) => key === "Escape" && go(closed));
   watch(signal, chosen, (entry, whileOpen) => {
     const wasOpen = detail.hasChildNodes();
     element.className = entry === null ? "" : `split opened ${isNarrow ? "narrow" : "even"}`;

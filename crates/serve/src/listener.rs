@@ -1,16 +1,18 @@
 //! Accepts connections, up to a limit.
 
+use std::convert::Infallible;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
+use axum::body::Body;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 
+use crate::api::Api;
 use crate::error::FaultLog;
 
 /// Also ends a connection that is idle between requests.
@@ -20,7 +22,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(5);
 const FULL: &str = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 1\r\n\
                     content-type: application/json\r\ncontent-length: 32\r\n\r\n{\"error\":\"too many connections\"}";
 
-pub async fn serve(listener: TcpListener, routes: Router, limit: usize, mut stopping: watch::Receiver<bool>) {
+pub async fn serve(listener: TcpListener, api: Api, limit: usize, mut stopping: watch::Receiver<bool>) {
     let (places, faults) = (Arc::new(Semaphore::new(limit)), FaultLog::default());
     loop {
         let accepted = tokio::select! {
@@ -29,7 +31,7 @@ pub async fn serve(listener: TcpListener, routes: Router, limit: usize, mut stop
         };
         match (accepted, Arc::clone(&places).try_acquire_owned()) {
             (Ok((stream, _)), Ok(place)) => {
-                let conversation = converse(stream, routes.clone(), stopping.clone());
+                let conversation = converse(stream, api.clone(), stopping.clone());
                 tokio::spawn(async move {
                     conversation.await;
                     drop(place);
@@ -53,13 +55,16 @@ pub async fn serve(listener: TcpListener, routes: Router, limit: usize, mut stop
 }
 
 /// Returns when the connection closes or becomes a WebSocket. Its errors are the client's.
-async fn converse(stream: TcpStream, routes: Router, mut stopping: watch::Receiver<bool>) {
+async fn converse(stream: TcpStream, api: Api, mut stopping: watch::Receiver<bool>) {
     let _ = stream.set_nodelay(true);
+    let service = service_fn(|request: hyper::Request<_>| async {
+        Ok::<_, Infallible>(api.answer(request.map(Body::new)).await)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HEADER_TIME)
         .max_buf_size(MAX_HEADER_BYTES)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes))
+        .serve_connection(TokioIo::new(stream), service)
         .with_upgrades();
     let mut connection = std::pin::pin!(connection);
     tokio::select! {

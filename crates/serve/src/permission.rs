@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, header};
-use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
 use crate::app::App;
@@ -13,9 +12,9 @@ use crate::config::Role;
 use crate::error::{Refusal, Result};
 
 /// Runs around every request.
-pub async fn protect(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
+pub async fn protect(app: &App, request: Request, answer: impl AsyncFnOnce(Request) -> Response) -> Response {
     let mut response = match app.guard.check_site(request.headers()) {
-        Ok(()) => next.run(request).await,
+        Ok(()) => answer(request).await,
         Err(refusal) => refusal.into_response(),
     };
     let headers = response.headers_mut();

@@ -3,7 +3,7 @@
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, watch};
 use weir_check::Check;
 use weir_connectors::lists::Lists;
@@ -62,8 +62,10 @@ impl Server {
             Backend::InProcess { results, pipelines } => (Store::in_memory(results, lists), Some(pipelines)),
         };
         let store = Arc::new(store);
+        // A core is left to the network and to blocking work. With a worker on each, they mostly wake one another.
+        let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1);
         let runtime =
-            tokio::runtime::Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
+            Builder::new_multi_thread().worker_threads(workers).thread_name("serve").enable_all().build()?;
         let app = App {
             checks: runtime.block_on(async { Checks::start(checks, &store, config.replicas) }),
             hub: Hub::new(Arc::clone(&store)),
@@ -120,7 +122,7 @@ impl Server {
             if *stop.borrow() {
                 stop.mark_changed();
             }
-            listener::serve(listener, api::routes(Arc::clone(&app)), max_connections, stop).await;
+            listener::serve(listener, api::Api::new(Arc::clone(&app)), max_connections, stop).await;
             app.checks.finish().await;
             Ok(())
         });

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use clickhouse::Client;
 use clickhouse::error::Error;
 use clickhouse::query::Query;
@@ -80,9 +81,11 @@ impl Database {
     }
 
     pub fn insert_json(&self, table: &str, lines: Vec<u8>) -> Result<(), Fault> {
-        self.wait(insert_json(&self.client, table, lines)).map_err(|fault| match is_missing(&fault) {
-            true => Fault::Permanent(format!("{fault}. Create it with `weir migrate`")),
-            false => fault,
+        self.wait(insert_json(&self.client, table, vec![lines.into()])).map_err(|fault| {
+            match is_missing(&fault) {
+                true => Fault::Permanent(format!("{fault}. Create it with `weir migrate`")),
+                false => fault,
+            }
         })
     }
 
@@ -111,13 +114,15 @@ impl Database {
 }
 
 /// Each of the `lines` is a JSON object, whose times are in RFC 3339.
-pub async fn insert_json(client: &Client, table: &str, lines: Vec<u8>) -> Result<(), Error> {
+pub async fn insert_json(client: &Client, table: &str, lines: Vec<Bytes>) -> Result<(), Error> {
     let insert = client.insert_formatted_with(format!("INSERT INTO {} FORMAT JSONEachRow", quoted(table)));
     let mut insert =
         insert.with_setting("date_time_input_format", "best_effort").with_setting("async_insert", "0");
     // One thread does it with less work in all, and leaves the other cores alone.
     insert = insert.with_setting("input_format_parallel_parsing", "0");
-    insert.send(lines.into()).await?;
+    for piece in lines {
+        insert.send(piece).await?;
+    }
     insert.end().await
 }
 

@@ -11,7 +11,7 @@ use weir_plan::{ColumnKind, type_name};
 
 use super::input;
 use super::outcome::replayed;
-use crate::checks::{REWARD, Verdict};
+use crate::checks::Verdict;
 use crate::error::Result;
 use crate::permission::{MayCheck, MayRead};
 use crate::time;
@@ -25,14 +25,13 @@ struct Answer<'a> {
     retry_at: Option<String>,
 }
 
-pub async fn reward(may: Result<MayCheck>, body: Body) -> Response {
-    decide(may, Path(REWARD.to_owned()), body).await
+pub async fn decide(may: Result<MayCheck>, Path(name): Path<String>, body: Body) -> Response {
+    answer(may, &name, body).await
 }
 
 /// Even a refusal says `allow: false`, for callers that look at nothing else.
-pub async fn decide(may: Result<MayCheck>, Path(name): Path<String>, body: Body) -> Response {
-    let verdict =
-        async { may?.0.checks.decide(&name, input::body(body, input::MAX_BODY_BYTES).await?).await };
+pub async fn answer(may: Result<MayCheck>, name: &str, body: Body) -> Response {
+    let verdict = async { may?.0.checks.decide(name, input::body(body, input::MAX_BODY_BYTES).await?).await };
     match verdict.await {
         Ok(Verdict::Decided(decision)) => {
             let retry_at = decision.retry_at_ms.map(time::text);

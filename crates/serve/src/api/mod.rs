@@ -18,17 +18,55 @@ mod verdict;
 
 use std::sync::Arc;
 
-use axum::http::StatusCode;
+use axum::Router;
+use axum::extract::{FromRequestParts, Request};
+use axum::http::{Method, StatusCode};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
-use axum::{Router, middleware};
+use hyper::service::Service;
+use hyper_util::service::TowerToHyperService;
 
 use crate::app::App;
+use crate::checks::REWARD;
+use crate::console;
 use crate::error::Refusal;
-use crate::{console, permission};
+use crate::permission::{self, MayCheck};
 
-pub fn routes(app: Arc<App>) -> Router {
+const REWARD_PATH: &str = "/v1/risk/check";
+
+#[derive(Clone)]
+pub struct Api {
+    app: Arc<App>,
+    routes: TowerToHyperService<Router>,
+}
+
+impl Api {
+    pub fn new(app: Arc<App>) -> Self {
+        Self { routes: TowerToHyperService::new(routes(Arc::clone(&app))), app }
+    }
+
+    /// A request for a check passes the router by, which would add a tenth to its cost.
+    pub async fn answer(&self, request: Request) -> Response {
+        permission::protect(&self.app, request, async |request: Request| {
+            let uri = request.uri().clone();
+            let name =
+                uri.path().strip_prefix("/v1/checks/").or((uri.path() == REWARD_PATH).then_some(REWARD));
+            match name.filter(|name| request.method() == Method::POST && self.app.checks.has(name)) {
+                Some(name) => {
+                    let (mut parts, body) = request.into_parts();
+                    checks::answer(MayCheck::from_request_parts(&mut parts, &self.app).await, name, body)
+                        .await
+                }
+                None => self.routes.call(request).await.into_response(),
+            }
+        })
+        .await
+    }
+}
+
+fn routes(app: Arc<App>) -> Router {
     let mut routes = Router::new()
-        .route("/v1/risk/check", post(checks::reward))
+        .route(REWARD_PATH, post(|may, body| checks::answer(may, REWARD, body)))
         .route("/v1/checks", get(checks::list))
         .route("/v1/checks/{name}", post(checks::decide))
         .route("/v1/lists", get(lists::all))
@@ -58,6 +96,5 @@ pub fn routes(app: Arc<App>) -> Router {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; see /openapi.json")
         })
         .fallback(console::file)
-        .layer(middleware::from_fn_with_state(Arc::clone(&app), permission::protect))
         .with_state(app)
 }

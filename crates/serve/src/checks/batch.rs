@@ -26,6 +26,8 @@ use crate::time;
 pub struct Ticket {
     pub body: Bytes,
     pub assumed: Option<Readings>,
+    /// What release 0.1 stored for it has been moved already.
+    pub is_taken_over: bool,
     pub attempt: oneshot::Sender<Result<Attempt>>,
 }
 
@@ -37,8 +39,8 @@ pub enum Attempt {
     },
     /// Redis is being restored.
     Untrusted,
-    /// Something had to be done first.
-    Again,
+    /// What release 0.1 stored had to be moved first.
+    TakenOver,
 }
 
 pub struct Decider {
@@ -97,11 +99,15 @@ impl Decider {
             }
         };
         let mut pending = Vec::with_capacity(tickets.len());
-        for (row, (Ticket { attempt, .. }, question)) in tickets.into_iter().zip(questions).enumerate() {
+        for (row, (Ticket { attempt, is_taken_over, .. }, question)) in
+            tickets.into_iter().zip(questions).enumerate()
+        {
             match question {
-                Ok(question) => {
-                    pending.push(Pending { row, asked: self.with_keys(question, &admitted, row), attempt })
-                }
+                Ok(question) => pending.push(Pending {
+                    row,
+                    asked: self.with_keys(question, &admitted, row, is_taken_over),
+                    attempt,
+                }),
                 Err(cause) => _ = attempt.send(Err(failed(&cause))),
             }
         }
@@ -164,10 +170,12 @@ impl Decider {
         Ok(Arc::clone(lookups.insert(Arc::new(connected))))
     }
 
-    fn with_keys(&self, question: Question, admitted: &Admitted, row: usize) -> Asked {
+    fn with_keys(&self, question: Question, admitted: &Admitted, row: usize, is_taken_over: bool) -> Asked {
         let mut asked = Asked::new(&self.check, question);
-        if let Some((claims, user)) = self.claims_v1.as_ref().zip(asked.question.shard.as_ref()) {
-            asked.former_keys = claims.keys(user, &admitted.columns, row);
+        if let Some((claims, user)) =
+            self.claims_v1.as_ref().filter(|_| !is_taken_over).zip(asked.question.shard.as_ref())
+        {
+            asked.former_keys = claims.telling_keys(user, &admitted.columns, row);
         }
         asked
     }
@@ -219,11 +227,10 @@ impl Decider {
         has_replica: bool,
     ) {
         let (Pending { row, asked, attempt }, check) = (one, &self.check);
-        let amount = claims.amount(&admitted.columns, row);
-        let former = redis.with(|link| claims.take_over(link, check, &asked, &amount)).await;
+        let former = redis.with(|link| claims.take_over(link, check, &asked, &admitted.columns, row)).await;
         let replied =
             |reply| Attempt::Replied { reply, answer_key: asked.former_keys[0].clone(), has_replica };
-        let _ = attempt.send(former.map(|reply| reply.map_or(Attempt::Again, replied)));
+        let _ = attempt.send(former.map(|reply| reply.map_or(Attempt::TakenOver, replied)));
     }
 
     fn decide_in_memory(&self, pending: Vec<Pending>, admitted: &Admitted) {

@@ -1,11 +1,13 @@
 -- Moves a user's claims from the lists of release 0.1 into the sorted sets that decide.lua reads.
--- KEYS: the former answer, the former lists of a tag's times and of "time amount total", and then the set
+-- KEYS: the former answer, the former lists of "time amount total" and of a tag's times, and then the set
 -- for each list. ARGV: the lifetime of each set, or nothing if the check has no use for it.
 -- Returns the former answer, which stays where it is until it expires.
+local MOVED = 'moved'
 for index = 1, 2 do
   local list, set, lifetime = KEYS[1 + index], KEYS[3 + index], ARGV[index]
   local claims = redis.call('LRANGE', list, 0, -1)
-  if #claims > 0 and lifetime ~= '' then
+  local has_claims = #claims > 0 and claims[1] ~= MOVED
+  if has_claims and lifetime ~= '' then
     -- The set has entries only if servers of both releases have been running.
     for _, entry in ipairs(redis.call('ZRANGE', set, 0, -1)) do
       claims[#claims + 1] = string.gsub(entry, ' %d+', '', 1)
@@ -25,6 +27,13 @@ for index = 1, 2 do
     end
     redis.call('PEXPIRE', set, lifetime)
   end
-  redis.call('DEL', list)
+  if has_claims then
+    redis.call('DEL', list)
+    -- The lists of the user's other tags may be left, and only this key shows that.
+    if index == 1 and ARGV[2] ~= '' then
+      redis.call('RPUSH', list, MOVED)
+      redis.call('PEXPIRE', list, ARGV[2])
+    end
+  end
 end
 return redis.call('GET', KEYS[1])

@@ -24,8 +24,10 @@ pub struct ClaimsV1 {
     tag: usize,
     op_id: usize,
     amount: usize,
-    /// The tallies of a user's claims of one tag, and of all that the user has earned.
+    /// The tallies of all that a user has earned, and of the user's claims of one tag.
     tallies: [Option<usize>; 2],
+    /// Whether a tag's list can outlast its user's. If not, the latter shows whether there is anything to move.
+    has_lasting_tags: bool,
 }
 
 impl ClaimsV1 {
@@ -47,27 +49,34 @@ impl ClaimsV1 {
                 && plan.column_name(&tally.value) == Some("amount")
                 && is_by(tally, &["user_id"])
         };
-        let tallies = [plan.tallies.iter().position(counts_tag), plan.tallies.iter().position(adds_up)];
-        let claims =
-            Self { tag: column("tag")?, op_id: column("op_id")?, amount: column("amount")?, tallies };
+        let tallies = [plan.tallies.iter().position(adds_up), plan.tallies.iter().position(counts_tag)];
+        let [day_ms, minute_ms] = tallies.map(|tally| plan.tallies[tally?].span_ms);
+        let has_lasting_tags = minute_ms > day_ms;
+        let claims = Self {
+            tag: column("tag")?,
+            op_id: column("op_id")?,
+            amount: column("amount")?,
+            tallies,
+            has_lasting_tags,
+        };
         (check.name == REWARD && plan.shard_column == Some(column("user_id")?)).then_some(claims)
     }
 
-    /// Those of the answer, the tag's list and the user's list.
-    pub fn keys(&self, user: &str, columns: &[ArrayRef], row: usize) -> Vec<String> {
+    /// If none of these exists, there is nothing to take over.
+    pub fn telling_keys(&self, user: &str, columns: &[ArrayRef], row: usize) -> Vec<String> {
+        self.keys(user, columns, row, self.has_lasting_tags)
+    }
+
+    /// Those of the answer, the user's list and the tag's list.
+    fn keys(&self, user: &str, columns: &[ArrayRef], row: usize, with_tag: bool) -> Vec<String> {
         let [tag, op_id] =
             [self.tag, self.op_id].map(|column| cell_text(&columns[column], row).unwrap_or_default());
         let prefix =
             Address::key_beside(&format!("claims:v1:{}", user.len()), &restriction_key("user", user));
-        vec![
-            format!("{prefix}:answer:{}:{tag}:{op_id}", tag.len()),
-            [&prefix, ":tag:", &tag].concat(),
-            [&prefix, ":earned"].concat(),
-        ]
-    }
-
-    pub fn amount(&self, columns: &[ArrayRef], row: usize) -> String {
-        cell_text(&columns[self.amount], row).unwrap_or_default()
+        let answer = [&prefix, ":answer:", &tag.len().to_string(), ":", &tag, ":", &op_id].concat();
+        let mut keys = vec![answer, [&prefix, ":earned"].concat()];
+        keys.extend(with_tag.then(|| [&prefix, ":tag:", &tag].concat()));
+        keys
     }
 
     /// Gives the reply if this very claim was answered then.
@@ -76,9 +85,12 @@ impl ClaimsV1 {
         mut link: Link,
         check: &Check,
         asked: &Asked,
-        amount: &str,
+        columns: &[ArrayRef],
+        row: usize,
     ) -> RedisResult<Option<Reply>> {
-        let mut call = MOVE.key(&asked.former_keys);
+        let amount = cell_text(&columns[self.amount], row).unwrap_or_default();
+        let mut call =
+            MOVE.key(self.keys(asked.question.shard.as_deref().unwrap_or_default(), columns, row, true));
         for tally in self.tallies {
             call.key(tally.map_or_else(|| asked.answer_key(), |tally| asked.tally_key(check, tally)));
             let span_ms = tally.and_then(|tally| check.plan.tallies[tally].span_ms);

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use axum::body::Bytes;
+use bytes::{BufMut, Bytes, BytesMut};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use weir_check::Decision;
@@ -17,8 +17,9 @@ use crate::time;
 pub const PAUSE: Duration = Duration::from_secs(1);
 /// While ClickHouse is down, this much waits. It is over half a million decisions.
 const MAX_WAITING_BYTES: usize = 256 << 20;
-const USUAL_LINE_BYTES: usize = 384;
-const INSERT_BYTES: usize = 16 << 20;
+/// Requests wait while a piece is being sent, so it is small.
+const PIECE_BYTES: usize = 64 << 10;
+const PIECES_PER_INSERT: usize = 256;
 
 #[derive(Default)]
 pub struct DecisionLog {
@@ -32,16 +33,39 @@ pub struct DecisionLog {
 
 #[derive(Default)]
 struct Waiting {
-    inserts: VecDeque<Insert>,
+    pieces: VecDeque<Piece>,
+    /// Of all the `pieces`.
     bytes: usize,
+    /// The next piece.
+    lines: BytesMut,
+    decisions: i64,
+    /// Buffers that have been sent. Fresh memory would cost more than writing the lines.
+    spare: Vec<BytesMut>,
 }
 
-#[derive(Default)]
-struct Insert {
-    /// In the pieces in which they came, since joining them would hold up requests.
-    lines: Vec<Bytes>,
-    bytes: usize,
+struct Piece {
+    lines: Bytes,
     decisions: i64,
+}
+
+impl Waiting {
+    fn close_piece(&mut self) {
+        if self.decisions > 0 {
+            let lines = std::mem::replace(&mut self.lines, self.spare.pop().unwrap_or_default()).freeze();
+            self.bytes += lines.len();
+            self.pieces.push_back(Piece { lines, decisions: std::mem::take(&mut self.decisions) });
+        }
+    }
+
+    fn forget(&mut self, piece: Piece) {
+        self.bytes -= piece.lines.len();
+        if let Ok(mut buffer) = piece.lines.try_into_mut()
+            && self.spare.len() < PIECES_PER_INSERT
+        {
+            buffer.clear();
+            self.spare.push(buffer);
+        }
+    }
 }
 
 pub struct Entry<'a> {
@@ -57,49 +81,42 @@ impl DecisionLog {
     /// A repeat is stored too, since the first answer may have been lost on its way from Redis. The table keeps
     /// one row of the two.
     pub fn add<'a>(&self, entries: impl Iterator<Item = Entry<'a>>) {
-        let (mut lines, mut decisions) =
-            (Vec::with_capacity(entries.size_hint().1.unwrap_or(0) * USUAL_LINE_BYTES), 0);
-        let mut times = TimeText::default();
-        for entry in entries {
-            // Writing to memory cannot fail.
-            let _ = entry.write(&mut lines, &mut times);
-            decisions += 1;
-        }
-        if decisions == 0 {
-            return;
-        }
-        let (bytes, mut waiting) = (lines.capacity(), self.waiting());
-        if waiting.bytes + bytes > MAX_WAITING_BYTES {
-            self.dropped.inc_by(decisions as u64);
+        let (mut waiting, mut times) = (self.waiting(), TimeText::default());
+        if waiting.bytes > MAX_WAITING_BYTES {
+            self.dropped.inc_by(entries.count() as u64);
             return self.faults.warn("decisions are not being stored: too many are waiting for ClickHouse");
         }
-        waiting.bytes += bytes;
-        self.unstored.inc_by(decisions);
-        match waiting.inserts.back_mut().filter(|last| last.bytes < INSERT_BYTES) {
-            Some(last) => {
-                last.lines.push(lines.into());
-                last.bytes += bytes;
-                last.decisions += decisions;
+        for entry in entries {
+            // Writing to memory cannot fail.
+            let _ = entry.write(&mut waiting.lines, &mut times);
+            waiting.decisions += 1;
+            self.unstored.inc();
+            // Just short of where the buffer would double.
+            if waiting.lines.len() >= PIECE_BYTES * 15 / 16 {
+                waiting.close_piece();
             }
-            None => waiting.inserts.push_back(Insert { lines: vec![lines.into()], bytes, decisions }),
         }
     }
 
     /// Stores what is waiting now. What ClickHouse does not take goes on waiting.
     pub async fn flush(&self, store: &Store) {
         let _turn = self.flushing.lock().await;
-        let due = self.waiting().inserts.len();
-        for _ in 0..due {
-            let Some(insert) = self.waiting().inserts.pop_front() else { return };
-            let pieces = insert.lines.clone();
-            let Ok(lines) = tokio::task::spawn_blocking(move || pieces.concat()).await else { return };
+        self.waiting().close_piece();
+        let mut due = self.waiting().pieces.len();
+        while due > 0 {
+            let count = due.min(PIECES_PER_INSERT);
+            let lines = self.waiting().pieces.iter().take(count).map(|piece| piece.lines.clone()).collect();
             if let Err(refusal) = store.record_decisions(lines).await {
-                self.faults
+                return self
+                    .faults
                     .warn(format_args!("{} decisions wait to be stored: {refusal}", self.unstored.get()));
-                return self.waiting().inserts.push_front(insert);
             }
-            self.waiting().bytes -= insert.bytes;
-            self.unstored.dec_by(insert.decisions);
+            let mut waiting = self.waiting();
+            for piece in Vec::from_iter(waiting.pieces.drain(..count)) {
+                self.unstored.dec_by(piece.decisions);
+                waiting.forget(piece);
+            }
+            due -= count;
         }
     }
 
@@ -113,7 +130,7 @@ impl DecisionLog {
 struct TimeText(i64, String);
 
 impl Entry<'_> {
-    fn write(&self, out: &mut Vec<u8>, time: &mut TimeText) -> std::io::Result<()> {
+    fn write(&self, out: &mut BytesMut, time: &mut TimeText) -> std::io::Result<()> {
         let Decision { decided_at_ms, reason, shadow_reason, retry_at_ms, is_repeat } = self.decision;
         if time.0 != *decided_at_ms {
             *time = TimeText(*decided_at_ms, time::text(*decided_at_ms));
@@ -127,12 +144,18 @@ impl Entry<'_> {
         ];
         for (member, text) in texts {
             out.extend_from_slice(member.as_bytes());
-            serde_json::to_writer(&mut *out, text)?;
+            serde_json::to_writer(out.writer(), text)?;
         }
         out.extend_from_slice(b",\"retry_at\":");
-        serde_json::to_writer(&mut *out, &retry_at_ms.map(time::text))?;
-        write!(out, ",\"allow\":{},\"is_first\":{},\"inputs\":", reason.is_none(), u8::from(!is_repeat))?;
+        serde_json::to_writer(out.writer(), &retry_at_ms.map(time::text))?;
+        write!(
+            out.writer(),
+            ",\"allow\":{},\"is_first\":{},\"inputs\":",
+            reason.is_none(),
+            u8::from(!is_repeat)
+        )?;
         out.extend_from_slice(self.inputs);
-        out.write_all(b"}\n")
+        out.extend_from_slice(b"}\n");
+        Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use axum::body::Bytes;
 use axum::http::StatusCode;
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::{Instant, timeout};
 use weir_check::{Check, Decision, Reply};
 use weir_plan::suggestion;
 
@@ -18,9 +18,9 @@ use crate::error::{Refusal, Result};
 use crate::store::{PATIENCE, Store};
 
 /// Redis does nothing else while it decides a batch.
-const MAX_BATCH: usize = 64;
+const MAX_BATCH: usize = 16;
 /// While this many batches are being decided, requests gather for the next.
-const BATCHES_AT_ONCE: usize = 2;
+const BATCHES_AT_ONCE: usize = 3;
 /// A batch that takes longer holds up no other.
 const LONGEST_HOLD: Duration = Duration::from_millis(2);
 /// So that a request is told why Redis did not answer, and not just that it did not.
@@ -85,6 +85,10 @@ impl Checks {
         self.served.values().map(|served| &served.decider.check)
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.served.contains_key(name)
+    }
+
     pub fn metrics(&self) -> String {
         self.metrics.text()
     }
@@ -112,20 +116,20 @@ impl Checks {
 
     /// Gives nothing while restrictions or lists may be missing.
     async fn attempt(&self, served: &Served, body: &Bytes) -> Result<Option<Decision>> {
-        let (deadline, mut assumed) = (Instant::now() + PATIENCE + GRACE, None);
-        loop {
+        let (deadline, mut assumed, mut is_taken_over) = (Instant::now() + PATIENCE + GRACE, None, false);
+        while Instant::now() < deadline {
             let (attempt, outcome) = oneshot::channel();
             served
                 .queue
-                .send(Ticket { body: body.clone(), assumed: assumed.take(), attempt })
+                .send(Ticket { body: body.clone(), assumed: assumed.take(), is_taken_over, attempt })
                 .map_err(|_| stopping())?;
-            let outcome = timeout_at(deadline, outcome).await;
-            let outcome =
-                outcome.map_err(|_| Refusal::unavailable("Redis has not decided in time; send it again"))?;
-            let (reply, answer_key, has_replica) = match outcome.map_err(|_| stopping())?? {
+            let (reply, answer_key, has_replica) = match outcome.await.map_err(|_| too_late())?? {
                 Attempt::Replied { reply, answer_key, has_replica } => (reply, answer_key, has_replica),
                 Attempt::Untrusted => return Ok(None),
-                Attempt::Again => continue,
+                Attempt::TakenOver => {
+                    is_taken_over = true;
+                    continue;
+                }
             };
             match reply {
                 Reply::Reassume(actual) => assumed = Some(actual),
@@ -142,6 +146,7 @@ impl Checks {
                 }
             }
         }
+        Err(too_late())
     }
 
     async fn await_replicas(&self, answer_key: &str, memory_ms: i64, replicas: u64) -> Result<()> {
@@ -170,10 +175,14 @@ async fn gather(decider: Arc<Decider>, mut queue: mpsc::UnboundedReceiver<Ticket
             let mut deciding = std::pin::pin!(deciding);
             if timeout(LONGEST_HOLD, &mut deciding).await.is_err() {
                 drop(place);
-                deciding.await;
+                let _ = timeout(PATIENCE + GRACE, deciding).await;
             }
         });
     }
+}
+
+fn too_late() -> Refusal {
+    Refusal::unavailable("Redis has not decided in time; send it again")
 }
 
 fn stopping() -> Refusal {

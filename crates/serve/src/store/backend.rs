@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::http::StatusCode;
+use bytes::Bytes;
 use serde_json::Value;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use weir_connectors::clickhouse::{DECISIONS_TABLE, ResultTable};
@@ -207,21 +208,21 @@ impl Store {
 
     /// Replaces any review with the same time and id.
     pub async fn record(&self, review: &Review) -> Result<()> {
-        self.insert("reviews", datasets::reviews, format!("{}\n", serde_json::json!(review)).into_bytes())
+        self.insert("reviews", datasets::reviews, vec![format!("{}\n", serde_json::json!(review)).into()])
             .await
     }
 
     pub async fn record_edits(&self, edits: &[Edit]) -> Result<()> {
         let lines = String::from_iter(edits.iter().map(|edit| format!("{}\n", edit.row())));
-        self.insert(EDITS_TABLE, datasets::list_edits, lines.into_bytes()).await
+        self.insert(EDITS_TABLE, datasets::list_edits, vec![lines.into()]).await
     }
 
     /// Each line is a row of the table of decisions.
-    pub async fn record_decisions(&self, lines: Vec<u8>) -> Result<()> {
+    pub async fn record_decisions(&self, lines: Vec<Bytes>) -> Result<()> {
         self.insert(DECISIONS_TABLE, datasets::decisions, lines).await
     }
 
-    async fn insert(&self, table: &str, dataset: fn() -> Dataset, lines: Vec<u8>) -> Result<()> {
+    async fn insert(&self, table: &str, dataset: fn() -> Dataset, lines: Vec<Bytes>) -> Result<()> {
         match &self.backend {
             Backend::Services { clickhouse, .. } => clickhouse.insert(table, lines).await,
             Backend::Memory { memory, .. } => {
@@ -230,6 +231,7 @@ impl Store {
                     row.retain(|name, _| dataset.columns.iter().any(|column| column.name == *name));
                     row
                 };
+                let lines = lines.concat();
                 let rows = serde_json::Deserializer::from_slice(&lines).into_iter().map_while(Result::ok);
                 memory.insert(&dataset, rows.map(shown));
                 Ok(())

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use axum::http::StatusCode;
+use bytes::Bytes;
 use clickhouse::Client;
 use clickhouse::error::Error;
 use serde::de::DeserializeOwned;
@@ -146,7 +147,7 @@ impl ClickHouse {
     }
 
     /// Each of the `lines` is a JSON object.
-    pub async fn insert(&self, table: &str, lines: Vec<u8>) -> Result<()> {
+    pub async fn insert(&self, table: &str, lines: Vec<Bytes>) -> Result<()> {
         self.in_time(insert_json(self.client()?, table, lines)).await
     }
 
