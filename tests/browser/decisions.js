@@ -1,7 +1,7 @@
 // Double clicks, an alert that arrives meanwhile, a lost answer and a colleague who was quicker.
 
 import assert from "node:assert/strict";
-import { backstage, inBrowser } from "./browser.js";
+import { backstage, inBrowser, settles } from "./browser.js";
 
 await inBrowser(async (page, url) => {
   /** @param {string} name */
@@ -39,7 +39,7 @@ await inBrowser(async (page, url) => {
   await button("Include in my decision").click();
   await button("Lift restriction").click();
   await page.getByText("Not restricted").waitFor();
-  assert.ok(await button("Confirm").isDisabled());
+  await settles(() => button("Confirm").isDisabled(), true);
 
   await open("user-2");
   await page.route(/v1\/reviews\?$/, async (route) => {

@@ -40,6 +40,7 @@ export function split(signal, list, { chosen, closed, open, isNarrow = false }) 
     detail.replaceChildren(back, ...open(entry, whileOpen));
     // It is not on the page yet if the view has just been opened.
     queueMicrotask(() => {
+      opener = list.querySelector("tr.chosen") ?? opener;
       focusOn(detail.querySelector("h2"));
       if (!list.checkVisibility()) scrollTo(0, 0);
     });

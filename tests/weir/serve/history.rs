@@ -73,8 +73,10 @@ fn queries_give_what_the_jobs_wrote() {
         let (status, body) = server.get(path);
         assert_eq!(status, if needs_more { 400 } else { 200 }, "{path}: {body}");
         let schema = &methods["get"]["responses"]["200"]["content"]["application/json"]["schema"];
-        if let Some(name) = schema["properties"]["rows"]["items"]["$ref"].as_str() {
-            let columns = document.pointer(&name[1..]).unwrap()["properties"].as_object().unwrap();
+        // A table's rows have no fixed columns.
+        if let Some(name) = schema["properties"]["rows"]["items"]["$ref"].as_str()
+            && let Some(columns) = document.pointer(&name[1..]).unwrap()["properties"].as_object()
+        {
             let matches = |row: &Value| row.as_object().unwrap().keys().eq(columns.keys());
             assert!(server.rows(path).iter().all(matches), "{path}");
         }

@@ -16,7 +16,7 @@ use crate::serve;
 use crate::supervisor::{Task, conclude, stopper, supervise, watch};
 
 /// Unless the settings name others, so that the console has one to show.
-const RULE_IN_SHADOW: &str = "many_places";
+const RULE_IN_SHADOW: &str = "shared_device";
 
 pub struct LiveDemo {
     seed: u64,
