@@ -15,9 +15,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from harness.memory import warm_memory
 
 BENCH = Path(__file__).resolve().parent
 CONNECTIONS = 50
@@ -71,11 +74,11 @@ class Server:
     def empty(self) -> None:
         output_of("redis-cli", "-p", self.redis_port, "FLUSHALL")
         # The first claim finds the loss, and waits until Redis is restored.
-        self.claim_often("first", 1)
+        self.claim("first", range(1))
 
-    def claim_often(self, user: str, claims: int) -> None:
+    def claim(self, user: str, ops: range) -> None:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
-        for op in range(claims):
+        for op in ops:
             claim = {"tag": f"past-{op}", "op_id": op, "user_id": user, "amount": 10}
             connection.request("POST", "/v1/risk/check", json.dumps(claim).encode())
             if not json.load(connection.getresponse())["allow"]:
@@ -101,7 +104,10 @@ class Workload:
         """Checks a second, the p99 in ms, and Redis's CPU time for each in µs."""
         self.server.empty()
         if self.user:
-            self.server.claim_often(self.user, HEAVY_CLAIMS)
+            shares = [range(first, HEAVY_CLAIMS, 4) for first in range(4)]
+            with ThreadPoolExecutor(len(shares)) as pool:
+                list(pool.map(lambda ops: self.server.claim(self.user, ops), shares))
+        warm_memory()
         keys, redis_seconds = self.server.keys(), self.server.redis_seconds()
         report = output_of(
             *("wrk", "-t", 1, "-c", CONNECTIONS, "-d", seconds),

@@ -62,10 +62,7 @@ impl Server {
             Backend::InProcess { results, pipelines } => (Store::in_memory(results, lists), Some(pipelines)),
         };
         let store = Arc::new(store);
-        // A core is left to the network and to blocking work. With a worker on each, they mostly wake one another.
-        let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().max(2) - 1);
-        let runtime =
-            Builder::new_multi_thread().worker_threads(workers).thread_name("serve").enable_all().build()?;
+        let runtime = Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
         let app = App {
             checks: runtime.block_on(async { Checks::start(checks, &store, config.replicas) }),
             hub: Hub::new(Arc::clone(&store)),

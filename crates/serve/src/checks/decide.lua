@@ -11,7 +11,7 @@
 -- Returns whether a replica is online, the time, and then a letter and its details for each request.
 local NEVER, MAX_TOTAL, REBASE_AT, MOST_TRIMMED = 2 ^ 53, 9e15, 4e15, 1000
 local call, format, null = redis.call, string.format, cjson.null
-local KEYS, type, tonumber, unpack = KEYS, type, tonumber, unpack
+local KEYS, tonumber, unpack = KEYS, tonumber, unpack
 local check, shapes, details = cjson.decode(ARGV[1]), unpack(cjson.decode(ARGV[2]))
 local tallies, facts = check.tallies, check.facts
 local clock = call('TIME')
@@ -95,11 +95,10 @@ local function in_the_way(tally, state, limit)
 end
 
 local function holds_until(test, readings, states)
-  if type(test) == 'number' then
-    return test
-  end
   local kind = test[1]
-  if kind == 'restricted' then
+  if kind == 'until' then
+    return test[2]
+  elseif kind == 'restricted' then
     return readings[test[2]]
   elseif kind == 'exceeds' then
     local result, limit, fact = readings[test[2]], test[3], facts[test[2]]
@@ -228,7 +227,8 @@ local function decide(at, first, first_tally)
   local reason, shadow_reason, retry_at = nil, nil, 0
   for index = 1, #clauses do
     local clause = clauses[index]
-    local time, effect = holds_until(clause[1], readings, states), clause[2]
+    local test, effect = clause[1], clause[2]
+    local time = test[1] == 'restricted' and readings[test[2]] or holds_until(test, readings, states)
     if time > now then
       if effect == 'allow' then
         break

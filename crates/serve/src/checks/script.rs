@@ -52,7 +52,7 @@ impl Asked {
     }
 
     pub fn answer_key(&self) -> String {
-        [&self.prefix, ":answer", &self.question.key].concat()
+        [&self.prefix, ":a", &self.question.key].concat()
     }
 
     pub fn tally_key(&self, check: &Check, tally: usize) -> String {

@@ -18,9 +18,9 @@ use crate::error::{Refusal, Result};
 use crate::store::{PATIENCE, Store};
 
 /// Redis does nothing else while it decides a batch.
-const MAX_BATCH: usize = 16;
+const MAX_BATCH: usize = 20;
 /// While this many batches are being decided, requests gather for the next.
-const BATCHES_AT_ONCE: usize = 3;
+const BATCHES_AT_ONCE: usize = 2;
 /// A batch that takes longer holds up no other.
 const LONGEST_HOLD: Duration = Duration::from_millis(2);
 /// So that a request is told why Redis did not answer, and not just that it did not.
@@ -170,6 +170,9 @@ async fn gather(decider: Arc<Decider>, mut queue: mpsc::UnboundedReceiver<Ticket
         if queue.recv_many(&mut tickets, MAX_BATCH).await == 0 {
             return;
         }
+        // Requests that have arrived together are woken one by one, and the first should not go alone.
+        tokio::task::yield_now().await;
+        tickets.extend(std::iter::from_fn(|| queue.try_recv().ok()).take(MAX_BATCH - tickets.len()));
         let deciding = Arc::clone(&decider).decide(tickets);
         tokio::spawn(async move {
             let mut deciding = std::pin::pin!(deciding);

@@ -70,7 +70,7 @@ impl Serialize for Wired<'_, Clause> {
 impl Serialize for Wired<'_, Test> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let (kind, parts) = match self.0 {
-            Test::Until(until_ms) => return out.serialize_i64(NEVER_MS.min(*until_ms)),
+            Test::Until(until_ms) => return ("until", NEVER_MS.min(*until_ms)).serialize(out),
             Test::Restricted { fact } => return ("restricted", fact + 1).serialize(out),
             Test::Exceeds { fact, limit } => return ("exceeds", fact + 1, limit).serialize(out),
             Test::All(parts) => ("all", parts),

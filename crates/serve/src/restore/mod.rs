@@ -92,7 +92,7 @@ impl Restorer {
         self.redis.disconnect();
         if !sees_replication(&mut connection)? {
             self.faults.warn(
-                "the Redis user may not run INFO or WAIT in a script, so claims do not wait for replicas, and a \
+                "the Redis user may not run INFO or WAIT in a script, so checks do not wait for replicas, and a \
                  failover may go unnoticed. Add +info +wait to its permissions",
             );
         }
