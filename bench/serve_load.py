@@ -20,8 +20,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.memory import warm_memory
-
 BENCH = Path(__file__).resolve().parent
 CONNECTIONS = 50
 ROUNDS = 3
@@ -102,12 +100,10 @@ class Workload:
 
     def run(self, seconds: int) -> tuple[float, float, float]:
         """Checks a second, the p99 in ms, and Redis's CPU time for each in µs."""
-        self.server.empty()
         if self.user:
             shares = [range(first, HEAVY_CLAIMS, 4) for first in range(4)]
             with ThreadPoolExecutor(len(shares)) as pool:
                 list(pool.map(lambda ops: self.server.claim(self.user, ops), shares))
-        warm_memory()
         keys, redis_seconds = self.server.keys(), self.server.redis_seconds()
         report = output_of(
             *("wrk", "-t", 1, "-c", CONNECTIONS, "-d", seconds),
@@ -122,6 +118,8 @@ class Workload:
         expected = 1 if self.amount == DAILY_CAP else 2 if self.user else 3
         if abs((self.server.keys() - keys) / requests - expected) > 0.01:
             sys.exit(f"error: {self.label}: some claims had another outcome")
+        # Or its keys would expire, and its decisions be stored, during the next round.
+        self.server.empty()
         return requests / took_us * 1e6, p99_us / 1000, redis_seconds / requests * 1e6
 
 
@@ -188,6 +186,8 @@ def measure_checks(server: Server, release: Server | None, seconds: int) -> None
     ]
     if release:
         workloads.insert(1, Workload("new users, on the release", release))
+    for each in workloads:
+        each.server.empty()
     rounds = [[each.run(seconds) for each in workloads] for _ in range(ROUNDS)]
     medians = [[statistics.median(f) for f in zip(*runs)] for runs in zip(*rounds)]
     print(f"Reward check, {CONNECTIONS} connections, medians of {ROUNDS} rounds")
@@ -199,7 +199,6 @@ def measure_checks(server: Server, release: Server | None, seconds: int) -> None
 
 
 def measure_push(server: Server, clients: int, seconds: int) -> None:
-    server.empty()
     port, redis_port = server.port, server.redis_port
     delays, writes = push_delays(port, redis_port, clients, seconds * ROUNDS)
     print(f"WebSocket, {clients:,} clients, from a write in Redis to a client")

@@ -118,8 +118,9 @@ pub async fn insert_json(client: &Client, table: &str, lines: Vec<Bytes>) -> Res
     let insert = client.insert_formatted_with(format!("INSERT INTO {} FORMAT JSONEachRow", quoted(table)));
     let mut insert =
         insert.with_setting("date_time_input_format", "best_effort").with_setting("async_insert", "0");
-    // One thread does it with less work in all, and leaves the other cores alone.
-    insert = insert.with_setting("input_format_parallel_parsing", "0");
+    // One thread does it with less work in all, and readers fold repeated rows anyway.
+    insert =
+        insert.with_setting("input_format_parallel_parsing", "0").with_setting("optimize_on_insert", "0");
     for piece in lines {
         insert.send(piece).await?;
     }

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use futures_util::future::try_join_all;
-use redis::{RedisResult, Script};
+use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind};
 use serde_json::json;
 use weir_check::{Check, Decision, Question, Reply, TOO_LARGE};
 use weir_connectors::alerts::restriction_key;
@@ -15,11 +15,15 @@ use crate::store::{Link, Reading, after_mark};
 
 static DECIDE: LazyLock<Script> = LazyLock::new(|| Script::new(&after_mark(include_str!("decide.lua"))));
 
+const USUAL_KEY_BYTES: usize = 96;
+
 /// A question with the names of its keys.
 pub struct Asked {
     pub question: Question,
     /// What its keys start with.
     pub prefix: String,
+    /// The shard as a part of a key or partition. The prefix has it, and Redis pays for every byte of a name.
+    shard_part: String,
     /// Those in which release 0.1 kept what bears on it.
     pub former_keys: Vec<String>,
 }
@@ -48,21 +52,20 @@ impl Asked {
             ),
             None => format!("check:v1:{{{}}}", check.name),
         };
-        Self { question, prefix, former_keys: Vec::new() }
+        let shard_part =
+            question.shard.as_ref().map(|shard| [":", &shard.len().to_string(), ":", shard].concat());
+        Self { question, prefix, shard_part: shard_part.unwrap_or_default(), former_keys: Vec::new() }
     }
 
     pub fn answer_key(&self) -> String {
-        [&self.prefix, ":a", &self.question.key].concat()
+        let key = &self.question.key;
+        [&self.prefix, ":answer", key.strip_suffix(&self.shard_part).unwrap_or(key)].concat()
     }
 
     pub fn tally_key(&self, check: &Check, tally: usize) -> String {
-        [
-            &self.prefix,
-            ":",
-            &check.plan.tallies[tally].identity,
-            &self.question.contributions[tally].partition,
-        ]
-        .concat()
+        let partition = &self.question.contributions[tally].partition;
+        let rest = partition.strip_prefix(&self.shard_part).unwrap_or(partition);
+        [&self.prefix, ":", &check.plan.tallies[tally].identity, rest].concat()
     }
 }
 
@@ -117,21 +120,28 @@ pub async fn decide(
     }
     let mut readings =
         readings.into_iter().map(|reading| reading.held.map_or(0, |held| held.until_ms.unwrap_or(NEVER_MS)));
-    let mut call = DECIDE.key(link.mark_beside(&requests[0].prefix));
+    let keys_of = |asked: &&Asked| {
+        let restrictions = asked.question.restrictions.iter().flatten().filter(|key| !is_elsewhere(key));
+        1 + asked.former_keys.len() + restrictions.count() + check.plan.tallies.len()
+    };
+    let keys = 1 + requests.iter().map(keys_of).sum::<usize>();
+    // Not `Script::key`, which gives each key a buffer of its own.
+    let mut call = Cmd::with_capacity(keys + 5, keys * USUAL_KEY_BYTES + described.len());
+    call.arg("EVALSHA").arg(DECIDE.get_hash()).arg(keys).arg(link.mark_beside(&requests[0].prefix));
     let (mut shapes, mut details) = (Vec::new(), Vec::new());
     for asked in requests {
         let Question { fingerprint, contributions, restrictions, clauses, assumed, .. } = &asked.question;
-        call.key(asked.answer_key()).key(&asked.former_keys);
+        call.arg(asked.answer_key()).arg(&asked.former_keys);
         let restrictions = Vec::from_iter(restrictions.iter().map(|key| match key {
             None => Restriction::Until(0),
             Some(key) if is_elsewhere(&key) => Restriction::Until(readings.next().unwrap_or_default()),
             Some(key) => {
-                call.key(key);
+                call.arg(key);
                 Restriction::IsAmongKeys(true)
             }
         }));
         for tally in 0..contributions.len() {
-            call.key(asked.tally_key(check, tally));
+            call.arg(asked.tally_key(check, tally));
         }
         let shape = Shape { former_keys: asked.former_keys.len(), restrictions, clauses, assumed };
         let place = shapes.iter().position(|known| *known == shape).unwrap_or_else(|| {
@@ -142,7 +152,13 @@ pub async fn decide(
         details.extend(contributions.iter().map(|own| Detail::Amount(own.amount.as_ref())));
     }
     let wire = serde_json::to_vec(&(shapes, details)).map_err(std::io::Error::other)?;
-    let replies: Vec<String> = call.arg(described).arg(wire).invoke_async(&mut link).await?;
+    let replies: Vec<String> = match call.arg(described).arg(wire).query_async(&mut link).await {
+        Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
+            DECIDE.load_async(&mut link).await?;
+            call.query_async(&mut link).await?
+        }
+        replies => replies?,
+    };
     let now_ms = replies.get(1).and_then(|time| time.parse().ok());
     let each =
         replies.iter().skip(2).zip(requests).map(|(reply, asked)| outcome(reply, &asked.question, now_ms?));
