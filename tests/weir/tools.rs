@@ -33,13 +33,13 @@ fn a_failing_test_shows_its_difference_and_can_be_rewritten() {
             "FAILED    shared_device",
             "- | 00:01:00   | shared_device | farm    | 6     | 01:01:00",
             "+ | 00:01:00   | shared_device | family  | 5",
-            "1 failed, 2 passed",
+            "1 failed, 3 passed",
         ],
     );
-    assert_mentions(&project.succeeds(&format!("test {tests} --rewrite")), &["2 passed, 1 rewritten"]);
+    assert_mentions(&project.succeeds(&format!("test {tests} --rewrite")), &["3 passed, 1 rewritten"]);
     project.succeeds(&format!("test {tests}"));
-    let up_to_last_expectation = ..before.rfind("Expect").unwrap();
-    assert_eq!(project.read(tests)[up_to_last_expectation], before[up_to_last_expectation]);
+    let up_to_that_test = ..before.find("## shared_device").unwrap();
+    assert_eq!(project.read(tests)[up_to_that_test], before[up_to_that_test]);
     project.edit(tests, "| 00:00:30 | twice ", "| half past | twice ");
     assert_mentions(
         &project.fails(&format!("test {tests} --rewrite --only frequent")),
