@@ -22,7 +22,7 @@ from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent
 CONNECTIONS = 50
-ROUNDS = 3
+ROUNDS = 5
 HEAVY_CLAIMS = 60_000
 DAILY_CAP = 10**12
 PRICE = re.compile(rb'"price":(\d+)[,}]')
@@ -63,11 +63,10 @@ class Server:
     port: int
     redis_port: int
 
-    def ask(self, path: str) -> tuple[int, str]:
+    def metrics(self) -> str:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
-        connection.request("GET", path)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
 
     def empty(self) -> None:
         output_of("redis-cli", "-p", self.redis_port, "FLUSHALL")
@@ -241,7 +240,7 @@ def main() -> None:
         server = stack.enter_context(started(given.weir, settings))
         release = given.release and stack.enter_context(started(given.release, {}))
         measure_checks(server, release, given.seconds)
-        if "weir_check_dropped_decisions_total 0" not in server.ask("/metrics")[1]:
+        if "weir_check_dropped_decisions_total 0" not in server.metrics():
             sys.exit("error: not all decisions were stored")
         measure_push(server, given.clients, given.seconds)
 

@@ -18,7 +18,7 @@ use crate::check::{Check, TallyFormulas};
 use crate::clauses::{Branches, Context};
 use crate::lookups::{Lookups, internal};
 use crate::question::{Amount, Contribution, MAX_AMOUNT, Question, Readings};
-use crate::values::{Values, push_part, text_at};
+use crate::values::{Values, no_parts, push_part, text_at};
 
 const FINGERPRINT_BYTES: usize = 12;
 
@@ -105,7 +105,7 @@ impl<'a> Evaluated<'a> {
     fn question(&self, row: usize, assumed: Readings) -> Result<Question, String> {
         let plan = &self.check.plan;
         let joined = |columns: &[usize]| {
-            let mut whole = String::new();
+            let mut whole = no_parts();
             for &column in columns {
                 push_part(&mut whole, text_at(self.rows.column(column), row).as_deref());
             }
@@ -133,7 +133,7 @@ impl<'a> Evaluated<'a> {
 
     fn contribution(&self, tally: usize, row: usize) -> Result<Contribution, String> {
         let TallyFormulas { partition: keys, value } = &self.tallies[tally];
-        let mut partition = String::new();
+        let mut partition = no_parts();
         for key in keys {
             push_part(&mut partition, key.text(row)?.as_deref());
         }
@@ -155,7 +155,7 @@ impl<'a> Evaluated<'a> {
     fn restrictions(&self, row: usize) -> Result<Vec<Option<String>>, String> {
         let times = self.rows.column(self.check.plan.request.columns.len());
         let now_ms = times.as_primitive::<TimestampNanosecondType>().value(row) / 1_000_000;
-        let mut keys = Vec::new();
+        let mut keys = Vec::with_capacity(self.subjects.len());
         for (fact, subjects) in self.check.plan.facts.iter().zip(&self.subjects) {
             let (FactKind::Restricted { subject_type, .. }, Some(subjects)) = (&fact.kind, subjects) else {
                 keys.push(None);

@@ -73,7 +73,7 @@ impl Branches<Formula> {
 impl Branches<Values> {
     /// As in a `CASE`, an expression that fails does harm only if the request gets that far.
     pub fn clauses(&self, row: usize, context: &Context) -> Vec<Clause> {
-        let mut clauses = Vec::new();
+        let mut clauses = Vec::with_capacity(self.0.len());
         for (tree, reason) in &self.0 {
             let (test, failure) = match tree.test(row, context) {
                 Ok(None) => continue,

@@ -18,3 +18,4 @@ pub use memory::MemoryStore;
 pub use question::{
     Amount, Clause, Contribution, Decision, Effect, Question, Readings, Reply, TOO_LARGE, Test,
 };
+pub use values::{no_parts, push_part};

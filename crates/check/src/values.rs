@@ -93,11 +93,14 @@ pub(crate) fn text_at(array: &ArrayRef, row: usize) -> Option<Cow<'_, str>> {
 }
 
 /// Adds a part to a text that no other parts give: `1:a:3:b:c` is not `3:a:b:1:c`.
-pub(crate) fn push_part(whole: &mut String, part: Option<&str>) {
-    use std::fmt::Write;
-    // Writing to a String cannot fail.
-    let _ = match part {
-        Some(part) => write!(whole, ":{}:{part}", part.len()),
-        None => write!(whole, ":-"),
-    };
+pub fn push_part(whole: &mut String, part: Option<&str>) {
+    match part {
+        Some(part) => whole.extend([":", itoa::Buffer::new().format(part.len()), ":", part]),
+        None => whole.push_str(":-"),
+    }
+}
+
+/// For [`push_part`], with room for the usual parts.
+pub fn no_parts() -> String {
+    String::with_capacity(64)
 }

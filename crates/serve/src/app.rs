@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use weir_engine::Monitor;
 
@@ -27,6 +28,8 @@ pub struct App {
     pub queries: Semaphore,
     pub exports: Arc<Semaphore>,
     pub websockets: Arc<Semaphore>,
+    /// See [`Threads`](crate::threads::Threads).
+    pub bulk: Handle,
 }
 
 impl App {

@@ -54,6 +54,10 @@ impl Refusal {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
     }
 
+    pub fn stopping() -> Self {
+        Self::unavailable("the server is stopping")
+    }
+
     pub fn busy(what: &str) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, format!("too many {what} at once; try again shortly"))
     }

@@ -14,6 +14,7 @@ mod push;
 mod restore;
 mod server;
 mod store;
+mod threads;
 mod time;
 mod warmer;
 

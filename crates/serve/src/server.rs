@@ -3,7 +3,6 @@
 use std::net::{SocketAddr, TcpListener};
 use std::sync::Arc;
 
-use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Semaphore, watch};
 use weir_check::Check;
 use weir_connectors::lists::Lists;
@@ -17,6 +16,7 @@ use crate::guard::Guard;
 use crate::push::Hub;
 use crate::restore::Restorer;
 use crate::store::{Memory, Redis, Store};
+use crate::threads::Threads;
 use crate::{api, listener, warmer};
 
 const MAX_QUERIES: usize = 32;
@@ -40,7 +40,7 @@ pub struct Policy {
 
 pub struct Server {
     app: Arc<App>,
-    runtime: Runtime,
+    threads: Threads,
     listener: TcpListener,
     stopping: watch::Sender<bool>,
 }
@@ -57,14 +57,16 @@ impl Server {
         let listener = TcpListener::bind(address).map_err(|cause| StartError::Listen { address, cause })?;
         listener.set_nonblocking(true)?;
         let Policy { checks, lists, network_of } = policy;
+        let threads = Threads::start()?;
+        let _within = threads.prompt.enter();
         let (store, local_pipelines) = match backend {
             Backend::Services => (Store::on_services(&config, lists), None),
             Backend::InProcess { results, pipelines } => (Store::in_memory(results, lists), Some(pipelines)),
         };
         let store = Arc::new(store);
-        let runtime = Builder::new_multi_thread().thread_name("serve").enable_all().build()?;
+        let bulk = threads.bulk.handle().clone();
         let app = App {
-            checks: runtime.block_on(async { Checks::start(checks, &store, config.replicas) }),
+            checks: Checks::start(checks, &store, config.replicas, &bulk),
             hub: Hub::new(Arc::clone(&store)),
             queries: Semaphore::new(MAX_QUERIES),
             exports: Arc::new(Semaphore::new(MAX_EXPORTS)),
@@ -74,13 +76,14 @@ impl Server {
             network_of,
             store,
             local_pipelines,
+            bulk,
         };
-        Ok(Self { app: Arc::new(app), runtime, listener, stopping: watch::Sender::new(false) })
+        Ok(Self { app: Arc::new(app), threads, listener, stopping: watch::Sender::new(false) })
     }
 
     /// For a caller in this process, which gets no answer. The result takes a check's name and a request's body.
     pub fn asker(&self) -> impl Fn(&'static str, Vec<u8>) + Send + Sync + use<> {
-        let (app, runtime) = (Arc::clone(&self.app), self.runtime.handle().clone());
+        let (app, runtime) = (Arc::clone(&self.app), self.threads.prompt.handle().clone());
         move |check, body| {
             let app = Arc::clone(&app);
             runtime.spawn(async move { drop(app.checks.decide(check, body.into()).await) });
@@ -98,7 +101,7 @@ impl Server {
     }
 
     pub fn run(self) -> Result<(), StartError> {
-        let Self { app, runtime, listener, stopping } = self;
+        let Self { app, threads, listener, stopping } = self;
         if let Ok(redis) = app.store.redis() {
             let (restorer, stop) = (
                 Restorer::new(Arc::clone(redis), Arc::clone(&app.store.lists.lists), &app.config)?,
@@ -108,10 +111,11 @@ impl Server {
                 .name("restore".to_owned())
                 .spawn(move || restorer.run(|| *stop.borrow()))?;
         }
-        let outcome = runtime.block_on(async {
+        let outcome = threads.prompt.block_on(async {
             if let (Some(warming), Ok(_)) = (&app.config.warming, app.store.redis()) {
                 // On a connection of its own, so that no risk check queues behind a large copy.
-                tokio::spawn(warmer::run(warming.clone(), Redis::new(app.config.redis.clone())));
+                let (warming, address) = (warming.clone(), app.config.redis.clone());
+                app.bulk.spawn(async { warmer::run(warming, Redis::new(address)).await });
             }
             let listener = tokio::net::TcpListener::from_std(listener)?;
             let max_connections = app.config.max_connections;
@@ -123,7 +127,7 @@ impl Server {
             app.checks.finish().await;
             Ok(())
         });
-        runtime.shutdown_background();
+        threads.stop();
         outcome
     }
 }

@@ -1,17 +1,19 @@
 //! `POST /v1/checks/NAME`: may this go ahead?
 
+use std::borrow::Cow;
+
 use axum::Json;
 use axum::body::Body;
-use axum::extract::Path;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
+use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::{Value, json};
 use weir_plan::{ColumnKind, type_name};
 
 use super::input;
 use super::outcome::replayed;
-use crate::checks::Verdict;
+use crate::checks::{REWARD, Verdict};
 use crate::error::Result;
 use crate::permission::{MayCheck, MayRead};
 use crate::time;
@@ -25,8 +27,12 @@ struct Answer<'a> {
     retry_at: Option<String>,
 }
 
-pub async fn decide(may: Result<MayCheck>, Path(name): Path<String>, body: Body) -> Response {
-    answer(may, &name, body).await
+/// The check that a path stands for, whether or not there is one.
+pub fn name_in(path: &str) -> Option<Cow<'_, str>> {
+    match path {
+        "/v1/risk/check" => Some(REWARD.into()),
+        _ => Some(percent_decode_str(path.strip_prefix("/v1/checks/")?).decode_utf8_lossy()),
+    }
 }
 
 /// Even a refusal says `allow: false`, for callers that look at nothing else.

@@ -121,7 +121,7 @@ async fn imported(app: &App, list: List, body: Body) -> Result<Vec<Change>> {
         changes_in(file.path(), &list)
             .map_err(|fault| Refusal::invalid(fault.to_string().replace(&path, "the file")))
     };
-    tokio::task::spawn_blocking(read).await.map_err(|_| Refusal::unavailable("the server is stopping"))?
+    tokio::task::spawn_blocking(read).await.map_err(|_| Refusal::stopping())?
 }
 
 fn find(app: &App, name: &str) -> Result<List> {

@@ -19,20 +19,19 @@ mod verdict;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{FromRequestParts, Request};
-use axum::http::{Method, StatusCode};
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::{Method, StatusCode, header};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 
 use crate::app::App;
-use crate::checks::REWARD;
 use crate::console;
-use crate::error::Refusal;
+use crate::error::{Refusal, Result};
 use crate::permission::{self, MayCheck};
-
-const REWARD_PATH: &str = "/v1/risk/check";
+use crate::threads::run_on;
 
 #[derive(Clone)]
 pub struct Api {
@@ -49,15 +48,16 @@ impl Api {
     pub async fn answer(&self, request: Request) -> Response {
         permission::protect(&self.app, request, async |request: Request| {
             let uri = request.uri().clone();
-            let name =
-                uri.path().strip_prefix("/v1/checks/").or((uri.path() == REWARD_PATH).then_some(REWARD));
-            match name.filter(|name| request.method() == Method::POST && self.app.checks.has(name)) {
+            match checks::name_in(uri.path()) {
+                None => self.routes.call(request).await.into_response(),
+                Some(_) if request.method() != Method::POST => {
+                    ([(header::ALLOW, "POST")], wrong_method().await).into_response()
+                }
                 Some(name) => {
                     let (mut parts, body) = request.into_parts();
-                    checks::answer(MayCheck::from_request_parts(&mut parts, &self.app).await, name, body)
+                    checks::answer(MayCheck::from_request_parts(&mut parts, &self.app).await, &name, body)
                         .await
                 }
-                None => self.routes.call(request).await.into_response(),
             }
         })
         .await
@@ -65,10 +65,21 @@ impl Api {
 }
 
 fn routes(app: Arc<App>) -> Router {
+    Router::new()
+        .route("/v1/limits/check", post(limits::check))
+        .route("/v1/breakers", get(breakers::list).post(breakers::decide))
+        .route("/v1/restrictions", get(restrictions::look_up))
+        .route("/health", get(live::health))
+        .route("/ready", get(live::ready))
+        .merge(bulk_routes().route_layer(middleware::from_fn_with_state(Arc::clone(&app), on_bulk_threads)))
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(console::file)
+        .with_state(app)
+}
+
+fn bulk_routes() -> Router<Arc<App>> {
     let mut routes = Router::new()
-        .route(REWARD_PATH, post(|may, body| checks::answer(may, REWARD, body)))
         .route("/v1/checks", get(checks::list))
-        .route("/v1/checks/{name}", post(checks::decide))
         .route("/v1/lists", get(lists::all))
         .route("/v1/lists/{name}", get(lists::entries).post(lists::edit))
         .route("/v1/tables", get(history::tables))
@@ -76,25 +87,24 @@ fn routes(app: Arc<App>) -> Router {
         .route("/v1/rules", get(history::rules))
         .route("/v1/whoami", get(live::whoami))
         .route("/metrics", get(checks::metrics))
-        .route("/v1/limits/check", post(limits::check))
-        .route("/v1/breakers", get(breakers::list).post(breakers::decide))
-        .route("/v1/restrictions", get(restrictions::look_up))
         .route("/v1/reviews", post(reviews::review))
         .route("/v1/hot-keys/now", get(live::hot_keys))
         .route("/v1/prices/now", get(live::prices))
         .route("/v1/pipelines", get(pipelines::health))
         .route("/v1/push", get(socket::connect))
-        .route("/openapi.json", get(openapi::document))
-        .route("/health", get(live::health))
-        .route("/ready", get(live::ready));
+        .route("/openapi.json", get(openapi::document));
     for path in history::NAMED.into_iter().flat_map(|name| [name.to_owned(), format!("{name}.csv")]) {
         routes = routes
             .route(&format!("/v1/{path}"), get(move |may, asked| history::named(path.clone(), may, asked)));
     }
     routes
-        .method_not_allowed_fallback(async || {
-            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; see /openapi.json")
-        })
-        .fallback(console::file)
-        .with_state(app)
+}
+
+/// The tasks that a handler starts stay there too.
+async fn on_bulk_threads(State(app): State<Arc<App>>, request: Request, next: Next) -> Result<Response> {
+    run_on(&app.bulk, next.run(request)).await.ok_or_else(Refusal::stopping)
+}
+
+async fn wrong_method() -> Refusal {
+    Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; see /openapi.json")
 }

@@ -9,7 +9,7 @@ use crate::error::{Refusal, Result};
 pub async fn to_its_end<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
-    tokio::spawn(work).await.map_err(|_| Refusal::unavailable("the server is stopping"))?
+    tokio::spawn(work).await.map_err(|_| Refusal::stopping())?
 }
 
 /// Marks the answer to a request that had been carried out before.

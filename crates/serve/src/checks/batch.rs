@@ -253,7 +253,7 @@ impl Decider {
         for (one, reply) in replied {
             let _ = one.attempt.send(Ok(Attempt::Replied {
                 reply,
-                answer_key: one.asked.answer_key(),
+                answer_key: one.asked.answer_key,
                 has_replica,
             }));
         }

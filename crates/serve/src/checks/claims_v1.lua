@@ -9,7 +9,8 @@ for index = 1, 2 do
   local has_claims = #claims > 0 and claims[1] ~= MOVED
   if has_claims and lifetime ~= '' then
     -- The set has entries only if servers of both releases have been running.
-    for _, entry in ipairs(redis.call('ZRANGE', set, 0, -1)) do
+    local lone = redis.call('MGET', set)
+    for _, entry in ipairs(lone[1] and lone or redis.call('ZRANGE', set, 0, -1)) do
       claims[#claims + 1] = string.gsub(entry, ' %d+', '', 1)
     end
     table.sort(claims)

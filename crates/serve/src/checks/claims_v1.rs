@@ -92,7 +92,7 @@ impl ClaimsV1 {
         let mut call =
             MOVE.key(self.keys(asked.question.shard.as_deref().unwrap_or_default(), columns, row, true));
         for tally in self.tallies {
-            call.key(tally.map_or_else(|| asked.answer_key(), |tally| asked.tally_key(check, tally)));
+            call.key(tally.map_or_else(|| asked.answer_key.clone(), |tally| asked.tally_key(check, tally)));
             let span_ms = tally.and_then(|tally| check.plan.tallies[tally].span_ms);
             call.arg(span_ms.map(|span_ms| span_ms.to_string()).unwrap_or_default());
         }

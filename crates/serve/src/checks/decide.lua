@@ -5,7 +5,8 @@
 --   its answer: "fingerprint decided_at retry_at length", a space, its reason of that length, and its shadow reason
 --   its keys of release 0.1, and those of its restrictions that lie in this slot
 --   a sorted set for each tally. A sum has "time total amount" under the total so far, so that no request adds
---   anything up. Distinct values are under the time at which each was last allowed
+--   anything up. Distinct values are under the time at which each was last allowed. Most sums have a lone entry,
+--   and are then a string, which one command writes
 -- ARGV[1]  the check, and ARGV[2] the requests, in JSON. See script.rs and wire.rs.
 --
 -- Returns whether a replica is online, the time, and then a letter and its details for each request.
@@ -58,7 +59,10 @@ local function read_sum(tally, state, span)
   if not state.last_time or state.last_time + span <= now then
     return own or tally.kind == 'count' and 0
   end
-  local first, rank = first_after(state.key, now - span)
+  local first, rank = state.lone, 0
+  if not first then
+    first, rank = first_after(state.key, now - span)
+  end
   local _, total, amount = parse(first)
   if span == tally.span then
     state.lapsed_total = total - amount
@@ -84,6 +88,8 @@ local function in_the_way(tally, state, limit)
   local room = limit - (not state.own and 0 or is_distinct and 1 or state.own)
   if room < 0 then
     return nil
+  elseif state.lone then
+    return state.last_time
   elseif not is_distinct then
     return (parse(call('ZRANGEBYSCORE', state.key, format('%d', state.last_total - room), '+inf', 'LIMIT', '0', '1')[1]))
   end
@@ -128,26 +134,41 @@ local function rebase(state)
   state.last_total = state.last_total - state.lapsed_total
 end
 
+local function replace_all(tally, state, entry)
+  if tally.lifetime then
+    call('SET', state.key, entry, 'PX', tally.lifetime)
+  else
+    call('SET', state.key, entry)
+  end
+end
+
+local function append(state)
+  if state.lone then
+    call('DEL', state.key)
+    call('ZADD', state.key, format('%d', state.last_total), state.lone)
+  elseif state.last_total > REBASE_AT and 2 * state.lapsed_total >= state.last_total then
+    rebase(state)
+  end
+  local total = state.last_total + state.own
+  call('ZADD', state.key, format('%d', total), entry_of(math.max(now, state.last_time), total, state.own))
+end
+
 local function add(tally, state)
-  local key, own = state.key, state.own
   if tally.kind == 'distinct' then
-    call('ZREMRANGEBYSCORE', key, '-inf', format('%d', now - tally.span))
-    call('ZADD', key, 'GT', now_text, own)
-  elseif not state.last_time then
-    call('ZADD', key, state.text, now_text .. ' ' .. state.text .. ' ' .. state.text)
-  elseif own > 0 or state.last_time < now then
-    if not state.lapsed_total or not tally.lifetime then
-      -- All have lapsed, or none ever will and one entry can stand for all.
-      own, state.last_total = own + (state.lapsed_total and state.last_total or 0), 0
-      call('DEL', key)
-    elseif state.last_total > REBASE_AT and 2 * state.lapsed_total >= state.last_total then
-      rebase(state)
-    end
-    local total = state.last_total + own
-    call('ZADD', key, format('%d', total), entry_of(math.max(now, state.last_time), total, own))
+    call('ZREMRANGEBYSCORE', state.key, '-inf', format('%d', now - tally.span))
+    call('ZADD', state.key, 'GT', now_text, state.own)
+  elseif not state.lapsed_total then
+    -- No entry counts any more.
+    return replace_all(tally, state, now_text .. ' ' .. state.text .. ' ' .. state.text)
+  elseif not tally.lifetime then
+    -- None will ever lapse, so one can stand for all.
+    local total = state.last_total + state.own
+    return replace_all(tally, state, entry_of(math.max(now, state.last_time), total, total))
+  elseif state.own > 0 or state.last_time < now then
+    append(state)
   end
   if tally.lifetime then
-    call('PEXPIRE', key, tally.lifetime)
+    call('PEXPIRE', state.key, tally.lifetime)
   end
 end
 
@@ -169,18 +190,25 @@ for index = 1, #tallies do
   states[index] = {}
 end
 
--- Returns how many of the tallies are known to exist. `at` is the request's place among the details.
-local function load_tallies(at, first_tally, may_exist)
-  local found = 0
+-- `at` is the request's place among the details.
+local function reset_tallies(at, first_tally)
   for index = 1, #tallies do
-    local state, text, is_distinct = states[index], details[at + 1 + index], tallies[index].kind == 'distinct'
+    local state, text = states[index], details[at + 1 + index]
     state.key, state.text = KEYS[first_tally + index - 1], text
-    state.own = is_distinct and text or text and tonumber(text)
-    state.last_time, state.last_total, state.lapsed_total, state.own_time = false, 0, false, false
-    local last = may_exist and entry_at(state.key, '-1')
+    state.own = tallies[index].kind == 'distinct' and text or text and tonumber(text)
+    state.lone, state.last_time, state.last_total, state.lapsed_total, state.own_time = false, false, 0, false, false
+  end
+end
+
+-- Returns how many of the tallies exist.
+local function load_tallies(first_tally)
+  -- MGET takes a sorted set for no key.
+  local lone, found = call('MGET', unpack(KEYS, first_tally, first_tally + #tallies - 1)), 0
+  for index, state in ipairs(states) do
+    local last = lone[index] or entry_at(state.key, '-1')
     if last then
-      found = found + 1
-      if not is_distinct then
+      found, state.lone = found + 1, lone[index]
+      if tallies[index].kind ~= 'distinct' then
         state.last_time, state.last_total = parse(last)
       end
     end
@@ -193,7 +221,8 @@ local function decide(at, first, first_tally)
   local former_keys, _, restrictions, clauses, assumed = unpack(shapes[details[at]])
   -- Most requests are new and not restricted, which one command shows.
   local existing = call('EXISTS', unpack(KEYS, first, first_tally + #tallies - 1))
-  local has_any = existing > load_tallies(at, first_tally, existing > 0)
+  reset_tallies(at, first_tally)
+  local has_any = existing > 0 and (#tallies == 0 or existing > load_tallies(first_tally))
   local known = has_any and call('GET', KEYS[first])
   if known then
     return 'r' .. known

@@ -1,11 +1,12 @@
 //! What `decide.lua` is given, and what its replies mean.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use futures_util::future::try_join_all;
 use redis::{Cmd, ErrorKind, RedisResult, Script, ServerErrorKind};
 use serde_json::json;
-use weir_check::{Check, Decision, Question, Reply, TOO_LARGE};
+use weir_check::{Check, Decision, Question, Reply, TOO_LARGE, no_parts, push_part};
 use weir_connectors::alerts::restriction_key;
 use weir_connectors::redis::{Address, Slot};
 use weir_plan::check::{FactKind, TallyKind};
@@ -22,6 +23,7 @@ pub struct Asked {
     pub question: Question,
     /// What its keys start with.
     pub prefix: String,
+    pub answer_key: String,
     /// The shard as a part of a key or partition. The prefix has it, and Redis pays for every byte of a name.
     shard_part: String,
     /// Those in which release 0.1 kept what bears on it.
@@ -52,14 +54,13 @@ impl Asked {
             ),
             None => format!("check:v1:{{{}}}", check.name),
         };
-        let shard_part =
-            question.shard.as_ref().map(|shard| [":", &shard.len().to_string(), ":", shard].concat());
-        Self { question, prefix, shard_part: shard_part.unwrap_or_default(), former_keys: Vec::new() }
-    }
-
-    pub fn answer_key(&self) -> String {
-        let key = &self.question.key;
-        [&self.prefix, ":answer", key.strip_suffix(&self.shard_part).unwrap_or(key)].concat()
+        let mut shard_part = no_parts();
+        if let Some(shard) = &question.shard {
+            push_part(&mut shard_part, Some(shard));
+        }
+        let rest = question.key.strip_suffix(&shard_part).unwrap_or(&question.key);
+        let answer_key = [&prefix, ":answer", rest].concat();
+        Self { question, prefix, answer_key, shard_part, former_keys: Vec::new() }
     }
 
     pub fn tally_key(&self, check: &Check, tally: usize) -> String {
@@ -120,29 +121,20 @@ pub async fn decide(
     }
     let mut readings =
         readings.into_iter().map(|reading| reading.held.map_or(0, |held| held.until_ms.unwrap_or(NEVER_MS)));
-    let keys_of = |asked: &&Asked| {
-        let restrictions = asked.question.restrictions.iter().flatten().filter(|key| !is_elsewhere(key));
-        1 + asked.former_keys.len() + restrictions.count() + check.plan.tallies.len()
-    };
-    let keys = 1 + requests.iter().map(keys_of).sum::<usize>();
-    // Not `Script::key`, which gives each key a buffer of its own.
-    let mut call = Cmd::with_capacity(keys + 5, keys * USUAL_KEY_BYTES + described.len());
-    call.arg("EVALSHA").arg(DECIDE.get_hash()).arg(keys).arg(link.mark_beside(&requests[0].prefix));
+    let mut keys = vec![Cow::from(link.mark_beside(&requests[0].prefix))];
     let (mut shapes, mut details) = (Vec::new(), Vec::new());
     for asked in requests {
         let Question { fingerprint, contributions, restrictions, clauses, assumed, .. } = &asked.question;
-        call.arg(asked.answer_key()).arg(&asked.former_keys);
+        keys.extend([&asked.answer_key].into_iter().chain(&asked.former_keys).map(Cow::from));
         let restrictions = Vec::from_iter(restrictions.iter().map(|key| match key {
             None => Restriction::Until(0),
             Some(key) if is_elsewhere(&key) => Restriction::Until(readings.next().unwrap_or_default()),
             Some(key) => {
-                call.arg(key);
+                keys.push(key.into());
                 Restriction::IsAmongKeys(true)
             }
         }));
-        for tally in 0..contributions.len() {
-            call.arg(asked.tally_key(check, tally));
-        }
+        keys.extend((0..contributions.len()).map(|tally| asked.tally_key(check, tally).into()));
         let shape = Shape { former_keys: asked.former_keys.len(), restrictions, clauses, assumed };
         let place = shapes.iter().position(|known| *known == shape).unwrap_or_else(|| {
             shapes.push(shape);
@@ -152,7 +144,11 @@ pub async fn decide(
         details.extend(contributions.iter().map(|own| Detail::Amount(own.amount.as_ref())));
     }
     let wire = serde_json::to_vec(&(shapes, details)).map_err(std::io::Error::other)?;
-    let replies: Vec<String> = match call.arg(described).arg(wire).query_async(&mut link).await {
+    // Not `Script::key`, which gives each key a buffer of its own.
+    let mut call =
+        Cmd::with_capacity(keys.len() + 5, keys.len() * USUAL_KEY_BYTES + described.len() + wire.len());
+    call.arg("EVALSHA").arg(DECIDE.get_hash()).arg(keys.len()).arg(&keys).arg(described).arg(wire);
+    let replies: Vec<String> = match call.query_async(&mut link).await {
         Err(error) if error.kind() == ErrorKind::Server(ServerErrorKind::NoScript) => {
             DECIDE.load_async(&mut link).await?;
             call.query_async(&mut link).await?

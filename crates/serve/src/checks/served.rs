@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use weir_check::{Check, Decision, Reply};
@@ -48,7 +49,7 @@ pub enum Verdict {
 
 impl Checks {
     /// Must be called within the runtime.
-    pub fn start(checks: Vec<Check>, store: &Arc<Store>, replicas: Option<u64>) -> Self {
+    pub fn start(checks: Vec<Check>, store: &Arc<Store>, replicas: Option<u64>, bulk: &Handle) -> Self {
         let log = Arc::<DecisionLog>::default();
         let (metrics, mut served) = (Metrics::new(&log), BTreeMap::new());
         for check in checks {
@@ -59,7 +60,7 @@ impl Checks {
             served.insert(name, Served { decider, queue });
         }
         let (flushed, destination) = (Arc::clone(&log), Arc::clone(store));
-        tokio::spawn(async move {
+        bulk.spawn(async move {
             loop {
                 tokio::time::sleep(PAUSE).await;
                 flushed.flush(&destination).await;
@@ -85,10 +86,6 @@ impl Checks {
         self.served.values().map(|served| &served.decider.check)
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.served.contains_key(name)
-    }
-
     pub fn metrics(&self) -> String {
         self.metrics.text()
     }
@@ -103,7 +100,7 @@ impl Checks {
         let attempt = || self.attempt(served, &body);
         let outcome = match self.store.redis() {
             Ok(redis) => redis.gate.pass(attempt).await,
-            Err(_) => attempt().await.and_then(|decided| decided.ok_or_else(stopping)),
+            Err(_) => attempt().await.and_then(|decided| decided.ok_or_else(Refusal::stopping)),
         };
         metrics.seconds.observe(began_at.elapsed().as_secs_f64());
         outcome.map(Verdict::Decided).or_else(|refusal| {
@@ -122,7 +119,7 @@ impl Checks {
             served
                 .queue
                 .send(Ticket { body: body.clone(), assumed: assumed.take(), is_taken_over, attempt })
-                .map_err(|_| stopping())?;
+                .map_err(|_| Refusal::stopping())?;
             let (reply, answer_key, has_replica) = match outcome.await.map_err(|_| too_late())?? {
                 Attempt::Replied { reply, answer_key, has_replica } => (reply, answer_key, has_replica),
                 Attempt::Untrusted => return Ok(None),
@@ -186,8 +183,4 @@ async fn gather(decider: Arc<Decider>, mut queue: mpsc::UnboundedReceiver<Ticket
 
 fn too_late() -> Refusal {
     Refusal::unavailable("Redis has not decided in time; send it again")
-}
-
-fn stopping() -> Refusal {
-    Refusal::unavailable("the server is stopping")
 }

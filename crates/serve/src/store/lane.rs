@@ -3,20 +3,29 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use redis::{RedisError, RedisResult};
+use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout_at};
 use weir_connectors::redis::Address;
 
 use super::link::{Link, PATIENCE};
+use crate::threads::run_on;
 
 pub struct Lane {
     address: Address,
+    /// The threads that made it. They carry the connection, whoever needs it first.
+    home: Handle,
     link: RwLock<Option<Arc<Link>>>,
     connecting: tokio::sync::Mutex<()>,
 }
 
 impl Lane {
     pub fn new(address: &Address) -> Self {
-        Self { address: address.clone(), link: RwLock::default(), connecting: Default::default() }
+        Self {
+            address: address.clone(),
+            home: Handle::current(),
+            link: RwLock::default(),
+            connecting: Default::default(),
+        }
     }
 
     /// Repeats `work` on a new connection if the old one turns out to be dead.
@@ -61,7 +70,9 @@ impl Lane {
         if let Some(link) = current() {
             return Ok(link);
         }
-        let link = Arc::new(Link::connect(&self.address).await?);
+        let address = self.address.clone();
+        let link = run_on(&self.home, async move { Link::connect(&address).await }).await;
+        let link = Arc::new(link.ok_or_else(|| std::io::Error::from(std::io::ErrorKind::Interrupted))??);
         *self.link.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(&link));
         Ok(link)
     }
