@@ -80,6 +80,17 @@ const QUERIES: &[(&[&str], &str)] = &[
               min(x) AS low, last_value(k ORDER BY ts, id) AS last, sum(CAST(id AS DECIMAL(12, 3))) AS exact, max(ts) AS seen
        FROM events GROUP BY 1)
      WHERE seen >= window.end - $recent"),
+    (&["e", "k"], "SELECT window.end AS e, k, ns, latest, one FROM (
+       SELECT $window, k, top_values(n, 3) AS ns, top_values(concat(CAST(ts AS TEXT), ' ', id), 4) AS latest,
+              top_values(CASE WHEN n > 9 THEN x END, 1) AS one, max(ts) AS seen
+       FROM events GROUP BY 1, 2)
+     WHERE seen >= window.end - $recent"),
+    (&["e", "k", "g"], "SELECT window.end AS e, k, g, total, sample FROM (
+       SELECT window, k, g, sum(n) AS total, max(seen) AS seen,
+              top_values(concat(CAST(seen AS TEXT), ' ', slot, ': ', n), 3) AS sample
+       FROM (SELECT $window, k, g, id % 40 AS slot, max(n) AS n, max(ts) AS seen FROM events GROUP BY 1, 2, 3, 4)
+       GROUP BY 1, 2, 3)
+     WHERE total % 3 = 0 AND seen >= window.end - $recent"),
     (&["e", "rule", "k"], "SELECT window.end AS e, 'few' AS rule, k, c FROM (SELECT $window, k, count(*) AS c FROM events GROUP BY 1, 2) WHERE c < 3
      UNION ALL SELECT window.end, 'even', k, c FROM (SELECT $window, k, count(*) AS c FROM events GROUP BY 1, 2) WHERE c % 2 = 0
      UNION ALL SELECT window.end, 'odd', k, c FROM (SELECT $window, k, sum(n) AS c FROM events GROUP BY 1, 2) WHERE c % 2 = 1"),
@@ -137,6 +148,10 @@ fn twin(query: &str, events: &[Value], slide_ms: i64, width_ms: i64) -> Vec<Valu
     context
         .register_batch("events", reader.build(copies.as_bytes()).unwrap().next().unwrap().unwrap())
         .unwrap();
+    let query = regex::Regex::new(r"top_values\((.+?), (\d)\) AS").unwrap().replace_all(
+        query,
+        "array_slice(array_sort(array_distinct(array_agg($1) FILTER (WHERE $1 IS NOT NULL)), 'DESC'), 1, $2) AS",
+    );
     let batches = block_on(async { context.sql(&query.replace("$window", "window")).await?.collect().await });
     batches.unwrap().iter().flat_map(json_rows).collect()
 }
@@ -213,7 +228,7 @@ pub fn seeds(usual: u64) -> std::ops::Range<u64> {
 #[test]
 fn windows_equal_a_batch_query_over_the_same_rows() {
     let mut compared = 0;
-    for seed in seeds(112) {
+    for seed in seeds(128) {
         let mut random = StdRng::seed_from_u64(seed);
         compared += Case::new(seed, &mut random).check(seed, &mut random);
     }
@@ -252,4 +267,22 @@ fn large_state_gives_the_counts_that_plain_loops_give() {
         json!({"e": time_text(end), "keys": recent.len(), "total": within(300_000).filter(|(_, key)| recent.contains(key)).count()})
     });
     assert_eq!(world.rows("results"), expected.collect::<Vec<_>>());
+}
+
+/// The row is left out of its group, which then passes although it would not have with it.
+#[test]
+fn a_sample_that_can_fail_is_taken_before_its_group_is_judged() {
+    let world = World::new(1, 1);
+    for (id, n) in [(1, 0), (2, 5)] {
+        world.produce(0, T0, json!({"ts": T0 - 86_400_000, "k": "k", "id": id, "n": n}));
+    }
+    let sql = "INSERT INTO results SELECT k, sample FROM (
+                 SELECT window, k, count(*) AS c, max(seen) AS seen, top_values(10 % n, 2) AS sample FROM (
+                   SELECT hop(INTERVAL '1 second', INTERVAL '1 minute') AS window, k, id, max(n) AS n, max(ts) AS seen
+                   FROM events GROUP BY 1, 2, 3)
+                 GROUP BY 1, 2)
+               WHERE c = 1 AND seen >= window.end - INTERVAL '1 second'";
+    world.run(sql, |_| {}).unwrap();
+    assert_eq!(world.rows("results"), [json!({"k": "k", "sample": [0]})]);
+    assert_eq!(world.rows("dead_letters").len(), 1);
 }

@@ -1,7 +1,7 @@
 //! Splits a script into statements, and makes those that were written for one server fit a cluster.
 
 use datafusion::sql::sqlparser::dialect::ClickHouseDialect;
-use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
 
 use super::syntax::quoted;
 
@@ -48,7 +48,13 @@ struct Word {
 
 impl Statement {
     fn new(tokens: &[Token]) -> Self {
-        let texts = Vec::from_iter(tokens.iter().map(Token::to_string));
+        let texts = Vec::from_iter(tokens.iter().map(|token| match token {
+            // It would be printed with a second line break.
+            Token::Whitespace(Whitespace::SingleLineComment { prefix, comment }) => {
+                format!("{prefix}{comment}")
+            }
+            token => token.to_string(),
+        }));
         let (mut words, mut depth) = (Vec::new(), 0);
         for (position, token) in tokens.iter().enumerate() {
             match token {

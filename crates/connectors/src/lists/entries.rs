@@ -109,6 +109,11 @@ impl Lists {
 
     /// Edits of lists that are not declared are left out.
     pub fn merge(&self, edits: impl IntoIterator<Item = Edit>) {
+        let mut edits = edits.into_iter().peekable();
+        // Checks would queue behind a writer that waits for the search of a long list.
+        if edits.peek().is_none() {
+            return;
+        }
         let mut all = self.entries.write().unwrap_or_else(PoisonError::into_inner);
         for edit in edits {
             if let Some(list) = self.declared.iter().find(|list| list.name == edit.list) {

@@ -104,7 +104,9 @@ fn lead(
     let (checkpoints, plan, mut opened) = take_over(setup, &mut candidate, await_sinks, &routes)?;
     let checkpoint = checkpoints.latest().clone();
     retries.monitor.stats().phase = Phase::Starting;
-    tracing::info!(pipeline = config.name, "leading");
+    if config.arrival == Arrival::Live {
+        tracing::info!(pipeline = config.name, "leading");
+    }
     let commits = commits.insert(Commits::start(checkpoints, candidate.has_seen_head, config, retries)?);
 
     let edit = Edit::split(setup, &checkpoint, &mut opened)?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::{Result, internal_err};
-use weir_plan::{Grouping, NodeId, Op, Pipeline, Shape, Sink, Timing, Window, expr};
+use weir_plan::{Grouping, Node, NodeId, Op, Pipeline, Shape, Sink, Timing, Unsampled, Window, expr};
 use weir_state::KeyHasher;
 
 use super::append_once::AppendOnce;
@@ -25,7 +25,7 @@ use super::revise::Revise;
 use super::table_join::TableJoin;
 use super::union::Union;
 use super::unnest::Unnest;
-use super::windows::{Chain, Hop, Panes, Session, Tumble};
+use super::windows::{Chain, Hop, Panes, Screen, Session, Tumble};
 use super::write_once::WriteOnce;
 use crate::aggregates::Grouper;
 use crate::ingest::Tables;
@@ -116,7 +116,7 @@ impl<'a> Builder<'a> {
                 output,
             }),
             Op::Join(join) => Box::new(Join::new(join, node, [input(0), input(1)], self.hasher_of(id))?),
-            Op::Regroup(grouping) => Box::new(self.regroup(id, grouping)?),
+            Op::Regroup(grouping) => Box::new(self.regroup(node, grouping, self.origins_of(id))?),
             Op::Over(function) => {
                 let origins = node.op.is_ranking().then(|| self.hasher_of(id));
                 Box::new(Over::new(function, input(0), &output, self.labels(id).remove(0), origins)?)
@@ -205,21 +205,36 @@ impl<'a> Builder<'a> {
         let mut chain = Chain::default();
         for &id in nodes {
             let label = self.labels(id).remove(0);
-            match &self.pipeline.nodes[id].op {
-                Op::Regroup(grouping) => chain.push_regroup(self.regroup(id, grouping)?, label),
+            let node = &self.pipeline.nodes[id];
+            match &node.op {
+                Op::Regroup(grouping) => chain.push_regroup(
+                    self.screen(id)?,
+                    self.regroup(node, grouping, self.origins_of(id))?,
+                    label,
+                ),
                 _ => chain.push_map(self.node(id)?, label),
             }
         }
         Ok(chain)
     }
 
-    fn regroup(&self, id: NodeId, grouping: &Grouping) -> Result<Regroup> {
-        let node = &self.pipeline.nodes[id];
+    fn screen(&self, id: NodeId) -> Result<Option<Screen>> {
+        let Some(Unsampled { node, grouping, condition }) = self.pipeline.without_samples(id) else {
+            return Ok(None);
+        };
+        Ok(Some(Screen {
+            regroup: self.regroup(&node, &grouping, None)?,
+            filter: Filter { predicate: expr::compile(&condition, &node.schema)?, output: node.schema },
+            hasher: self.hasher,
+        }))
+    }
+
+    fn regroup(&self, node: &Node, grouping: &Grouping, origins: Option<KeyHasher>) -> Result<Regroup> {
         let Timing::Windowed(hop) = node.properties.timing else {
             return internal_err!("a regrouping outside a window");
         };
         let input = &self.pipeline.nodes[node.inputs[0]].schema;
-        Ok(Regroup { grouper: Grouper::new(node, hop, grouping, input, false, self.origins_of(id))? })
+        Ok(Regroup { grouper: Grouper::new(node, hop, grouping, input, false, origins)? })
     }
 
     fn hasher_of(&self, id: NodeId) -> KeyHasher {

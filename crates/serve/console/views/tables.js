@@ -12,8 +12,6 @@ import { table } from "../table.js";
 
 const NUMBERS = ["integer", "float", "decimal"];
 const UNFILTERED = ["time", "json"];
-/** A column of such a name is filtered as `column.NAME`. */
-const PARAMETERS = ["from", "to", "order", "limit", "page", "cursor"];
 
 /** @param {AbortSignal} signal */
 export function tablesView(signal) {
@@ -53,7 +51,7 @@ function rowsCard(title, signal, described) {
   column.element.addEventListener("change", () => column.element.value || go({ equals: null }));
   const filters = () => {
     const [chosen, value] = [asked("column"), asked("equals")];
-    return chosen && value ? { [PARAMETERS.includes(chosen) ? `column.${chosen}` : chosen]: value } : {};
+    return chosen && value ? { [`column.${chosen}`]: value } : {};
   };
   /** @param {Record<string, unknown>[]} rows */
   const draw = (rows) => {

@@ -1,12 +1,9 @@
 //! `POST /v1/checks/NAME`: may this go ahead?
 
-use std::borrow::Cow;
-
 use axum::Json;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde_json::{Value, json};
 use weir_plan::{ColumnKind, type_name};
@@ -28,11 +25,8 @@ struct Answer<'a> {
 }
 
 /// The check that a path stands for, whether or not there is one.
-pub fn name_in(path: &str) -> Option<Cow<'_, str>> {
-    match path {
-        "/v1/risk/check" => Some(REWARD.into()),
-        _ => Some(percent_decode_str(path.strip_prefix("/v1/checks/")?).decode_utf8_lossy()),
-    }
+pub fn name_in(path: &str) -> Option<&str> {
+    path.strip_prefix("/v1/checks/").or((path == "/v1/risk/check").then_some(REWARD))
 }
 
 /// Even a refusal says `allow: false`, for callers that look at nothing else.

@@ -145,17 +145,18 @@ fn queue(fields: &mut Fields) -> Result<Query> {
     }
 }
 
-/// Which rows are wanted, and in which order. A column that is called like a parameter has `column.` before it.
+/// Which rows are wanted, and in which order. A column may have `column.` before its name, and must if it is
+/// called like a parameter.
 fn selection(dataset: Dataset, fields: &mut Fields) -> Result<Query> {
     const PARAMETERS: [&str; 6] = ["from", "to", "order", "limit", "page", "cursor"];
     let mut equal = Vec::new();
     for column in
         dataset.columns.iter().filter(|column| !matches!(column.kind, Kind::Time | Kind::Json | Kind::Texts))
     {
-        let prefix = if PARAMETERS.contains(&column.name.as_str()) { "column." } else { "" };
-        equal.extend(
-            fields.take(&format!("{prefix}{}", column.name)).map(|value| (column.name.clone(), value)),
-        );
+        let bare = (!PARAMETERS.contains(&column.name.as_str())).then(|| column.name.clone());
+        for name in bare.into_iter().chain([format!("column.{}", column.name)]) {
+            equal.extend(fields.take(&name).map(|value| (column.name.clone(), value)));
+        }
     }
     let (from_ms, to_ms) = (fields.time_ms("from")?, fields.time_ms("to")?);
     if dataset.time.is_none() && from_ms.or(to_ms).is_some() {

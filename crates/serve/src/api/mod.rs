@@ -55,7 +55,7 @@ impl Api {
                 }
                 Some(name) => {
                     let (mut parts, body) = request.into_parts();
-                    checks::answer(MayCheck::from_request_parts(&mut parts, &self.app).await, &name, body)
+                    checks::answer(MayCheck::from_request_parts(&mut parts, &self.app).await, name, body)
                         .await
                 }
             }

@@ -2,6 +2,7 @@
 
 use datafusion::common::Result;
 
+use super::screen::Screen;
 use crate::dead_letter::LostResult;
 use crate::operators::operator::{Label, Operator, prepare_results};
 use crate::operators::regroup::Regroup;
@@ -17,6 +18,7 @@ pub(in crate::operators) struct Chain {
 /// A regrouping, and the projections and filters before it.
 pub(super) struct Link {
     maps: Vec<(Box<dyn Operator>, Label)>,
+    screen: Option<Screen>,
     pub regroup: Regroup,
     label: Label,
 }
@@ -26,8 +28,8 @@ impl Chain {
         self.maps.push((operator, label));
     }
 
-    pub fn push_regroup(&mut self, regroup: Regroup, label: Label) {
-        self.links.push(Link { maps: std::mem::take(&mut self.maps), regroup, label });
+    pub fn push_regroup(&mut self, screen: Option<Screen>, regroup: Regroup, label: Label) {
+        self.links.push(Link { maps: std::mem::take(&mut self.maps), screen, regroup, label });
     }
 
     /// The results of the last regrouping, from all rows of some of the window's scopes.
@@ -38,7 +40,11 @@ impl Chain {
         lost: &mut Vec<LostResult>,
     ) -> Result<Option<Rows>> {
         for link in &self.links {
-            let Some(inputs) = link.inputs(rows, lost)? else { return Ok(None) };
+            rows = link.mapped(rows, lost)?;
+            if let Some(screen) = &link.screen {
+                rows = rows.and_then(|rows| screen.apply(rows));
+            }
+            let Some(inputs) = link.prepared(rows, lost)? else { return Ok(None) };
             rows = link.regroup.results(&inputs, is_revisable, lost)?;
         }
         Ok(rows)
@@ -47,12 +53,19 @@ impl Chain {
 
 impl Link {
     /// The rows of the level before, prepared for the regrouping.
-    pub fn inputs(&self, mut rows: Option<Rows>, lost: &mut Vec<LostResult>) -> Result<Option<Rows>> {
-        let maps = self.maps.iter().map(|(operator, label)| (operator.as_ref(), label));
-        for (operator, label) in maps.chain([(&self.regroup as &dyn Operator, &self.label)]) {
+    pub fn inputs(&self, rows: Option<Rows>, lost: &mut Vec<LostResult>) -> Result<Option<Rows>> {
+        self.prepared(self.mapped(rows, lost)?, lost)
+    }
+
+    fn mapped(&self, mut rows: Option<Rows>, lost: &mut Vec<LostResult>) -> Result<Option<Rows>> {
+        for (operator, label) in &self.maps {
             let Some(given) = rows else { break };
-            rows = prepare_results(operator, 0, &given, label, lost)?;
+            rows = prepare_results(operator.as_ref(), 0, &given, label, lost)?;
         }
         Ok(rows)
+    }
+
+    fn prepared(&self, rows: Option<Rows>, lost: &mut Vec<LostResult>) -> Result<Option<Rows>> {
+        rows.map_or(Ok(None), |rows| prepare_results(&self.regroup, 0, &rows, &self.label, lost))
     }
 }
