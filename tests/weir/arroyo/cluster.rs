@@ -31,6 +31,23 @@ fn await_count(weir: &Installation, table: &str, count: usize) {
     });
 }
 
+/// That in ClickHouse is a backtest's.
+fn assert_evidence(weir: &Installation) {
+    for (job, table, file, results) in JOBS.iter().filter(|job| job.3[0].ends_with("_alerts")) {
+        weir.write(file, case(file));
+        weir.succeeds(&format!("run pipelines/{job}.sql --input {table}={file} --output {job}"));
+        let mut backtest = weir.rows(&format!("{job}/{}_history.jsonl", results[0]));
+        let mut stored = weir.select(&format!("SELECT rule, subject, threshold, events FROM {}", results[0]));
+        for row in &mut stored {
+            row["events"] = serde_json::from_str(row["events"].as_str().unwrap()).unwrap();
+        }
+        for row in &mut backtest {
+            row.as_object_mut().unwrap().retain(|column, _| stored[0].get(column).is_some());
+        }
+        assert_same_rows(job, &stored, &backtest);
+    }
+}
+
 #[test]
 #[ignore = "needs ARROYO_BIN"]
 fn the_four_jobs_give_the_embedded_engines_rows_though_workers_and_a_relay_are_killed() {
@@ -79,6 +96,7 @@ fn the_four_jobs_give_the_embedded_engines_rows_though_workers_and_a_relay_are_k
     });
     std::thread::sleep(Duration::from_secs(5));
     assert_topics_and_tables(&weir, &expected);
+    assert_evidence(&weir);
     let keys = assert_redis(&mut weir.redis(), &expected);
     assert_eq!(crate::live::jobs::keys_of_rows(&weir).len(), keys);
     assert_eq!(weir.consume("dead_letters").len(), 4);

@@ -185,3 +185,49 @@ fn sinks_with_a_primary_key_are_written_as_by_the_embedded_engine() {
     assert_eq!(history(&weir, &rows), rows);
     eventually("the member", || tell_redis::<Option<f64>>(&weir.redis_url, "ZSCORE top a"));
 }
+
+#[test]
+fn a_rule_in_shadow_and_an_allow_list_spare_their_subjects() {
+    let mut weir = Installation::new();
+    let sql = "CREATE TABLE events (ts TIMESTAMP NOT NULL, name TEXT NOT NULL, WATERMARK FOR ts AS ts)
+               WITH (connector = 'kafka', bootstrap_servers = '${kafka_brokers}', topic = 'events', format = 'json');
+               CREATE VIEW alerts AS
+               SELECT window.end AS window_end, CASE WHEN n > 9 THEN 'live' ELSE 'tried' END AS rule, 'user' AS subject_type,
+                      name AS subject, n AS value, window.end + INTERVAL '1 hour' AS restrict_until
+               FROM (SELECT tumble(INTERVAL '1 second') AS window, name, count(*) AS n FROM events GROUP BY 1, 2);
+               CREATE TABLE history WITH (connector = 'clickhouse', url = '${clickhouse_url}', table = 'history');
+               CREATE TABLE held WITH (connector = 'redis', address = '${redis_url}', format = 'json', target = 'string',
+                 'target.key' = 'restrict:{subject_type}:{subject}', 'target.expiry_column' = 'restrict_until');
+               INSERT INTO history SELECT * FROM alerts;
+               INSERT INTO held SELECT * FROM alerts;";
+    weir.set("shadow_rules", "tried");
+    weir.write("counts.sql", sql).succeeds("migrate counts.sql");
+    weir.succeeds("list add allowed_users friend --editor me");
+    let alerts = [("tried", "unsure"), ("live", "friend"), ("live", "thief")].map(|(rule, subject)| {
+        let alert = json!({"window_end": "2026-01-01T00:00:01", "rule": rule, "subject_type": "user", "subject": subject,
+            "value": 1, "restrict_until": "2099-01-01T00:00:00", "weir_time": START_MS * 1_000_000, "weir_insert": 0});
+        (0, alert.to_string())
+    });
+    let relay = start_relay(&weir, "counts.sql");
+    relay.await_log("relaying");
+    ["out.history.", "out.held."]
+        .iter()
+        .for_each(|part| weir.produce(&inner_topic(&weir, part), alerts.clone()));
+
+    let stored = eventually("the alerts", || {
+        let query =
+            "SELECT subject, spared_by, isNull(restrict_until) AS is_free FROM history ORDER BY subject";
+        Some(weir.select(query)).filter(|rows| rows.len() == 3)
+    });
+    let expected = [("friend", Some("allowed_users"), 1), ("thief", None, 0), ("unsure", Some("shadow"), 1)];
+    assert_eq!(
+        stored,
+        expected
+            .map(|(subject, by, is_free)| json!({"subject": subject, "spared_by": by, "is_free": is_free}))
+    );
+    let restricted = || redis::cmd("KEYS").arg("restrict:*").query::<Vec<String>>(&mut weir.redis()).unwrap();
+    assert_eq!(
+        eventually("a restriction", || Some(restricted()).filter(|keys| !keys.is_empty())),
+        ["restrict:user:thief"]
+    );
+}

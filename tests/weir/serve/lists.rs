@@ -57,6 +57,8 @@ fn lists_go_through_files_and_survive_an_emptied_redis() {
     weir.succeeds("migrate checks/reward.sql");
     weir.write("bad.csv", "value\n192.0.2.0/24\nnowhere\n");
     assert_mentions(&weir.fails("list import blocked_networks bad.csv --editor me"), &["nowhere"]);
+    weir.write("none.csv", "value,note\n");
+    assert_mentions(&weir.fails("list import blocked_users none.csv --editor me"), &["has no entries"]);
     weir.write(
         "users.csv",
         "Blocked in March\r\n\r\nValue;Expires At;Note\r\n=eve;2199-01-01;\"a;b\"\r\n007;;\r\n",

@@ -47,6 +47,9 @@ pub fn changes_in(path: &Path, list: &List) -> Result<Vec<Change>, Fault> {
         changes.push(change(list, row)?);
         Ok(())
     })?;
+    if changes.is_empty() {
+        return Err(Fault::Permanent(format!("{} has no entries", path.display())));
+    }
     Ok(changes)
 }
 
