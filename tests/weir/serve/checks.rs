@@ -65,6 +65,28 @@ fn a_limit_across_users_holds_under_races_and_each_check_has_its_own_state() {
 }
 
 #[test]
+fn a_window_without_a_start_counts_for_ever() {
+    let check = "
+        CREATE TABLE r (id BIGINT NOT NULL PRIMARY KEY, amount BIGINT) WITH (connector = 'request');
+        SELECT CASE WHEN sum(amount) OVER () > 10 THEN 'sum' WHEN count(*) OVER () > 5 THEN 'count' END AS reason FROM r;";
+    let weir = Installation::new();
+    let server = Server::ready(weir.write("checks/ever.sql", check));
+    let amounts = [Some(4), Some(0), Some(7), None, Some(6), Some(1), Some(0), Some(0)];
+    let answers = Vec::from_iter(
+        amounts
+            .iter()
+            .enumerate()
+            .map(|(id, amount)| server.post("/v1/checks/ever", &json!({"id": id, "amount": amount})).1),
+    );
+    assert_eq!(
+        Vec::from_iter(answers.iter().map(|answer| &answer["reason"])),
+        ["ok", "ok", "sum", "ok", "ok", "sum", "ok", "count"]
+    );
+    assert!(answers.iter().all(|answer| answer["retry_at"].is_null()));
+    assert_eq!(server.get("/v1/checks/ever").0, 405);
+}
+
+#[test]
 fn a_check_reads_a_lookup_table_and_fails_closed() {
     let weir = Installation::new();
     let check = "
