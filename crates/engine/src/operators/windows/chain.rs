@@ -32,6 +32,11 @@ impl Chain {
         self.links.push(Link { maps: std::mem::take(&mut self.maps), screen, regroup, label });
     }
 
+    /// That of the last regrouping.
+    pub(super) fn last_screen(&self) -> Option<&Screen> {
+        self.links.last()?.screen.as_ref()
+    }
+
     /// The results of the last regrouping, from all rows of some of the window's scopes.
     pub(super) fn results(
         &self,

@@ -26,7 +26,7 @@ pub(super) struct Frame {
     /// Each pane from `known_from` on in which the anchor has rows, in order.
     panes: VecDeque<i64>,
     pub known_from: i64,
-    /// The window's own groups, and then those of each regrouping.
+    /// The window's own groups, those of each regrouping, and those of the last one's screen.
     pub levels: Vec<RunningGroups>,
     pub solos: Solos,
 }
@@ -73,7 +73,8 @@ impl Cache for Frames {
 
 impl Frame {
     pub fn new(known_from: i64, chain: &Chain) -> Self {
-        let levels = (0..=chain.links.len()).map(|_| RunningGroups::default()).collect();
+        let count = 1 + chain.links.len() + usize::from(chain.last_screen().is_some());
+        let levels = (0..count).map(|_| RunningGroups::default()).collect();
         Self { at: None, panes: VecDeque::new(), known_from, levels, solos: Solos::default() }
     }
 

@@ -8,6 +8,7 @@ use weir_state::{Entries, Key};
 use super::chain::{Chain, Link};
 use super::frames::Frame;
 use super::panes::Panes;
+use super::screen::skip_stops;
 use super::solos::Promotion;
 use crate::aggregates::{Change, RunningGroups, Stop, Walk, solo_changes};
 use crate::dead_letter::LostResult;
@@ -148,7 +149,7 @@ pub(super) fn travel(
     for (table, trip) in trips.iter_mut().enumerate() {
         trip.plan(table, panes, states, groups, &mut route);
     }
-    let Route { stops, accumulated: mut changes, alone } = route;
+    let Route { mut stops, accumulated: mut changes, alone } = route;
     let mut grouper = &panes.grouper;
     let mut of_solos = solo_changes(grouper, states, &stops, &alone, context.lost)?;
     let mut states = if alone.is_empty() { states.clone() } else { only_changed(states, &mut changes)? };
@@ -158,6 +159,18 @@ pub(super) fn travel(
         grouper = &link.regroup.grouper;
         (states, changes) =
             regrouped(link, Rows::concat(of_solos.take().into_iter().chain(changed))?, context.lost)?;
+    }
+    if let Some(screen) = chain.last_screen() {
+        let walk = Walk::new(
+            &screen.regroup.grouper,
+            tables(trips, chain.links.len() + 1),
+            &states,
+            &stops,
+            &changes,
+        )?;
+        if let Some(passing) = screen.passing_stops(walk)? {
+            skip_stops(&mut stops, &mut changes, &passing);
+        }
     }
     let mut walk = Walk::new(grouper, tables(trips, chain.links.len()), &states, &stops, &changes)?;
     while let Some(rows) = walk.next_results(context.lost)? {
