@@ -46,6 +46,8 @@ class Arroyo(Peer):
 
     def query(self, workload: Workload) -> str:
         text = sql.keep_sinks(self.weir.pipeline(workload.name).read_text(), "kafka")
+        # It has no `top_values`, and Flink is spared the evidence too.
+        text = sql.without_evidence(text)
         # Its `*` over a view takes in a hidden time column.
         text = sql.results_spelled_out(text)
         # Its raw_string sources hardly batch.

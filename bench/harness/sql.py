@@ -23,6 +23,14 @@ def keep_sinks(sql: str, *connectors: str) -> str:
     return joined([part for part in statements(sql) if part.split()[2] not in dropped])
 
 
+def without_evidence(sql: str) -> str:
+    """Drops the columns of alerts that only ClickHouse gets."""
+    columns = r"top_values\(.*\) AS events|.* AS threshold, events|.* AS first_op, .*"
+    sql = re.sub(rf",\n +(?:{columns})", "", sql)
+    sql = re.sub(r"CREATE VIEW bare_alerts .*;", "", sql)
+    return sql.replace("bare_alerts", "alerts")
+
+
 def decode_only(sql: str, source: str) -> str:
     """The same source under a filter that reads every column and passes no row."""
     table = next(part for part in statements(sql) if part.split()[2] == source)
