@@ -84,6 +84,8 @@ await inBrowser(async (page, url, [screenshot], newPage) => {
   await page.keyboard.press("Enter");
   await page.getByRole("cell", { name: "password_spray" }).first().waitFor({ state: "detached" });
   await page.getByRole("cell", { name: "takeover" }).first().waitFor();
+  await page.reload();
+  assert.match(await page.locator(".detail th").first().innerText(), /^window_end$/i);
 
   await open("Pipelines");
   await page.getByText("Records read").nth(3).waitFor();

@@ -2,7 +2,7 @@
 
 import { addressOf, asked, go } from "../address.js";
 import { get } from "../api.js";
-import { card, clock, el, empty, name, plainly } from "../dom.js";
+import { card, clock, el, empty, loading, name, plainly } from "../dom.js";
 import { chooser, listing, searchBox } from "../listing.js";
 import { Panel } from "../panel.js";
 import { split } from "../split.js";
@@ -18,8 +18,10 @@ export function tablesView(signal) {
   const panel = new Panel(signal, "Tables are");
   /** @type {Table[]} */
   let known = [];
+  let refreshRows = () => {};
   /** @param {{rows: Table[]}} answer */
   const draw = ({ rows }) => {
+    if (rows.length !== known.length) refreshRows();
     known = rows;
     /** @param {Table} row */
     const link = (row) => el("a", { href: addressOf("tables", { table: row.name }) }, name(row.name));
@@ -38,7 +40,11 @@ export function tablesView(signal) {
     split(signal, card("Tables", [panel.age], panel.element), {
       chosen: () => asked("table"),
       closed: { table: null, column: null, equals: null, cursor: null },
-      open: (title, whileOpen) => [rowsCard(title, whileOpen, () => known.find((row) => row.name === title))],
+      open: (title, whileOpen) => {
+        const rows = rowsCard(title, whileOpen, () => known.find((row) => row.name === title));
+        refreshRows = rows.refresh;
+        return [rows.element];
+      },
       isNarrow: true,
     }),
   ];
@@ -55,21 +61,18 @@ function rowsCard(title, signal, described) {
   };
   /** @param {Record<string, unknown>[]} rows */
   const draw = (rows) => {
-    const columns = described()?.columns ?? [];
+    // The rows alone do not tell the order of the columns.
+    const columns = described()?.columns;
+    if (!columns) return loading();
     column.offer(columns.filter(({ type }) => !UNFILTERED.includes(type)).map((known) => known.name));
     if (!rows.length) return empty("No rows");
-    /** @param {string} heading @returns {import("../table.js").Column<Record<string, unknown>>} */
-    const shown = (heading) => {
-      const type = columns.find((known) => known.name === heading)?.type ?? "";
+    /** @param {Table["columns"][number]} known @returns {import("../table.js").Column<Record<string, unknown>>} */
+    const shown = ({ name: heading, type }) => {
       const text = (/** @type {unknown} */ value) =>
         type === "time" && typeof value === "string" ? clock(value) : plainly(value);
       return [heading, (row) => text(row[heading]), NUMBERS.includes(type) ? "number" : ""];
     };
-    return table(
-      rows,
-      (columns.length ? columns.map((known) => known.name) : Object.keys(rows[0])).map(shown),
-      { key: (row) => row },
-    );
+    return table(rows, columns.map(shown), { key: (row) => row });
   };
   const above = [el("div", { className: "bar" }, column.element, equals)];
   return listing(signal, {
@@ -80,5 +83,5 @@ function rowsCard(title, signal, described) {
     above,
     fedBy: "*",
     draw,
-  }).element;
+  });
 }
