@@ -136,7 +136,7 @@ fn run_with_late_rows(case: &Case, seed: u64, random: &mut StdRng, is_keyed: boo
             Err(error) => assert!(error.to_string().contains("crash"), "seed {seed}: {error}"),
         }
         // A rebuild cannot know of a result that was written and that late rows have since undone.
-        if is_keyed || !case.sql.contains("c % 2") {
+        if is_keyed || !case.filters_by_remainder() {
             world.perhaps_lose_state(random);
         }
     }
@@ -150,7 +150,7 @@ fn case(seed: u64, random: &mut StdRng) -> Case {
 fn with_all_lateness_inside_the_grace_a_keyed_sink_ends_equal_to_the_batch_twin() {
     let mut revisions = 0;
     let mut deletions = 0;
-    for seed in seeds(70) {
+    for seed in seeds(96) {
         let mut random = StdRng::seed_from_u64(seed);
         let case = case(seed, &mut random);
         let world = run_with_late_rows(&case, seed, &mut random, true);
@@ -168,7 +168,7 @@ fn with_all_lateness_inside_the_grace_a_keyed_sink_ends_equal_to_the_batch_twin(
 
 #[test]
 fn with_late_rows_any_other_sink_gets_each_result_once() {
-    for seed in seeds(56) {
+    for seed in seeds(64) {
         let mut random = StdRng::seed_from_u64(seed);
         let case = Case::new(seed, &mut random);
         // A ranking has no grace, and the rows of this join have no one key.

@@ -199,6 +199,11 @@ impl Case {
         Self { key: &["s", "g"], sql, expected: sessions.collect(), events }
     }
 
+    /// If so, further rows can undo a result and bring it back, again and again.
+    pub fn filters_by_remainder(&self) -> bool {
+        regex::Regex::new(r"WHERE \w+ % \d+ =").unwrap().is_match(&self.sql)
+    }
+
     /// Returns how many rows were compared.
     fn check(&self, seed: u64, random: &mut StdRng) -> usize {
         let partitions = random.random_range(1..5);
