@@ -60,4 +60,8 @@ await inBrowser(async (page, url) => {
   await button("Confirm").click();
   await page.getByText("Not done: these alerts have been lifted by a colleague").waitFor();
   await page.getByText("Not restricted").waitFor();
+
+  // It is served, but not listed among the sinks.
+  await page.goto(`${url}/#tables?table=reviews`);
+  await page.getByRole("cell", { name: "a colleague" }).waitFor();
 });

@@ -16,12 +16,12 @@ const UNFILTERED = ["time", "json"];
 /** @param {AbortSignal} signal */
 export function tablesView(signal) {
   const panel = new Panel(signal, "Tables are");
-  /** @type {Table[]} */
-  let known = [];
+  /** @type {Table[] | undefined} */
+  let known;
   let refreshRows = () => {};
   /** @param {{rows: Table[]}} answer */
   const draw = ({ rows }) => {
-    if (rows.length !== known.length) refreshRows();
+    if (rows.length !== known?.length) refreshRows();
     known = rows;
     /** @param {Table} row */
     const link = (row) => el("a", { href: addressOf("tables", { table: row.name }) }, name(row.name));
@@ -41,7 +41,7 @@ export function tablesView(signal) {
       chosen: () => asked("table"),
       closed: { table: null, column: null, equals: null, cursor: null },
       open: (title, whileOpen) => {
-        const rows = rowsCard(title, whileOpen, () => known.find((row) => row.name === title));
+        const rows = rowsCard(title, whileOpen, () => known);
         refreshRows = rows.refresh;
         return [rows.element];
       },
@@ -50,8 +50,8 @@ export function tablesView(signal) {
   ];
 }
 
-/** @param {string} title @param {AbortSignal} signal @param {() => Table | undefined} described */
-function rowsCard(title, signal, described) {
+/** @param {string} title @param {AbortSignal} signal @param {() => Table[] | undefined} listed */
+function rowsCard(title, signal, listed) {
   const column = chooser(signal, "column", "Column", [["", "Filter by…"]]);
   const equals = searchBox(signal, "equals", "Exact value");
   column.element.addEventListener("change", () => column.element.value || go({ equals: null }));
@@ -62,8 +62,11 @@ function rowsCard(title, signal, described) {
   /** @param {Record<string, unknown>[]} rows */
   const draw = (rows) => {
     // The rows alone do not tell the order of the columns.
-    const columns = described()?.columns;
-    if (!columns) return loading();
+    const tables = listed();
+    if (!tables) return loading();
+    const columns =
+      tables.find((known) => known.name === title)?.columns ??
+      Object.keys(rows[0] ?? {}).map((heading) => ({ name: heading, type: "" }));
     column.offer(columns.filter(({ type }) => !UNFILTERED.includes(type)).map((known) => known.name));
     if (!rows.length) return empty("No rows");
     /** @param {Table["columns"][number]} known @returns {import("../table.js").Column<Record<string, unknown>>} */
