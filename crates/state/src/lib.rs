@@ -26,7 +26,7 @@ pub use disk::{Directory, Disk, Files, Presence, Scratch};
 pub use entries::Entries;
 pub use error::Error;
 pub use key::{Key, KeyFilter, KeyGroups, KeyHasher, mix};
-pub use keyed::{Bag, Derived, Id, Item, ItemParts, Keyed, Visit};
+pub use keyed::{Bag, Derived, Draft, Id, Item, ItemParts, Keyed, Visit};
 pub use share::Share;
 pub use state::{Cache, SavedState, State, fit_in_memory};
 pub use table::{Found, Request, Table, Update};

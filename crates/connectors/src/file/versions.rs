@@ -2,7 +2,6 @@
 //!
 //! Keys are spread over buckets by their hash. Memory holds one bucket at a time, and a bit per line.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
@@ -10,10 +9,12 @@ use std::ops::Range;
 use std::path::Path;
 
 use datafusion::arrow::array::BooleanBufferBuilder;
+use foldhash::HashMap;
 
 const BUCKETS: usize = 512;
 /// A bucket's entries go to disk once they take this much.
 const PAGE_BYTES: usize = 8192;
+const BUFFER_BYTES: usize = 128 << 10;
 /// Stands in an entry for the number of a line.
 const DELETED: u64 = u64::MAX;
 
@@ -37,7 +38,7 @@ impl Versions {
     /// Its files have no names, so nothing is left of them after a crash.
     pub fn create_in(folder: &Path) -> io::Result<Self> {
         Ok(Self {
-            lines: BufWriter::new(tempfile::tempfile_in(folder)?),
+            lines: BufWriter::with_capacity(BUFFER_BYTES, tempfile::tempfile_in(folder)?),
             line_count: 0,
             pages: tempfile::tempfile_in(folder)?,
             buckets: vec![Bucket::default(); BUCKETS],
@@ -74,11 +75,13 @@ impl Versions {
                 is_last.set_bit(number as usize, true);
             }
         }
-        let mut lines = BufReader::new(self.lines.into_inner()?);
+        let mut lines = BufReader::with_capacity(BUFFER_BYTES, self.lines.into_inner()?);
         lines.rewind()?;
-        let mut out = BufWriter::new(out);
+        let mut out = BufWriter::with_capacity(BUFFER_BYTES, out);
+        let mut line = Vec::new();
         for is_last in &is_last.finish() {
-            let line = read_bytes(&mut lines)?;
+            line.resize(read_number(&mut lines)? as usize, 0);
+            lines.read_exact(&mut line)?;
             if is_last {
                 out.write_all(&line)?;
                 out.write_all(b"\n")?;
@@ -90,7 +93,7 @@ impl Versions {
 
 impl Bucket {
     fn last_lines(&self, mut pages: &File) -> io::Result<HashMap<Vec<u8>, u64>> {
-        let mut last = HashMap::new();
+        let mut last = HashMap::default();
         for extent in &self.written_pages {
             let mut page = vec![0; (extent.end - extent.start) as usize];
             pages.seek(SeekFrom::Start(extent.start))?;

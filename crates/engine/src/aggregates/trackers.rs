@@ -232,6 +232,9 @@ impl Tracker for DistinctItems {
 
     fn update(&mut self, accumulator: &mut Accumulator, row: usize, sign: i64) -> isize {
         let Accumulator::Distinct(distinct) = accumulator else { return 0 };
+        if distinct.items.is_empty() {
+            distinct.items.reserve(self.lists[row].len());
+        }
         let mut grown = 0;
         for item in indices(&self.lists[row]) {
             self.item.clear();

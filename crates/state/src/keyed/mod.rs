@@ -10,5 +10,5 @@ mod visit;
 
 pub use bag::Bag;
 pub use item::{Item, ItemParts};
-pub use store::{Id, Keyed};
+pub use store::{Draft, Id, Keyed};
 pub use visit::{Derived, Visit};

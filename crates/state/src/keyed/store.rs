@@ -6,7 +6,7 @@ use super::visit::{Derived, Found, Held, Visit};
 use crate::error::Result;
 use crate::key::{Key, mix};
 use crate::state::{Cache, State};
-use crate::table::{FOREVER, PageHeader, Request, Update};
+use crate::table::{Builder, FOREVER, PageHeader, Request, Update};
 
 const JOURNAL: &str = "journal";
 /// A key no larger than this is cheap to read again, and most are seen only once or twice.
@@ -31,6 +31,20 @@ pub struct Keyed<D> {
     visits: u64,
     /// Once this time is discarded, every key has either expired or been visited since the last sweep.
     sweep_at: i64,
+}
+
+/// What one pass over keys, in their order, has changed. As one run it needs no merging with itself.
+pub struct Draft(Builder);
+
+impl Draft {
+    pub fn new(state: &mut State, expected_bytes: usize) -> Self {
+        Self(state.table(JOURNAL, Update::Journal).builder(expected_bytes))
+    }
+
+    /// Call before any of its keys is taken again.
+    pub fn write(self, state: &mut State) -> Result<()> {
+        state.table(JOURNAL, Update::Journal).write_pages(self.0)
+    }
 }
 
 /// Has beside a key what decides whether it stays, so that a sweep need not read the key.
@@ -89,13 +103,20 @@ impl<D: Derived> Keyed<D> {
         Ok(visits.collect())
     }
 
-    /// Takes back the visits to `ids`, and writes what they changed.
-    pub fn put_back(&mut self, state: &mut State, ids: &[Id], mut visits: Vec<Visit<D>>) -> Result<()> {
-        state.table(JOURNAL, Update::Journal).write_pages(|builder| {
-            for (id, visit) in ids.iter().zip(&mut visits).filter(|(_, visit)| visit.needs_page()) {
-                builder.push(id.key, visit.held.until, |out| visit.append_page(id.check, out));
-            }
-        })?;
+    /// Takes back the visits to `ids`, and adds what they changed to `draft`.
+    pub fn put_back(
+        &mut self,
+        state: &mut State,
+        draft: &mut Draft,
+        ids: &[Id],
+        mut visits: Vec<Visit<D>>,
+    ) -> Result<()> {
+        for (id, visit) in ids.iter().zip(&mut visits).filter(|(_, visit)| visit.needs_page()) {
+            draft.0.push(id.key, visit.held.until, |out| visit.append_page(id.check, out));
+        }
+        if draft.0.unwritten_bytes() > state.share().working_bytes() / 2 {
+            std::mem::replace(draft, Draft::new(state, 0)).write(state)?;
+        }
         for (id, visit) in ids.iter().zip(visits).filter(|(_, visit)| !visit.is_empty()) {
             self.visits += 1;
             let is_drawn = mix(id.check, self.visits).is_multiple_of(SMALL_KEY_ODDS);

@@ -92,11 +92,14 @@ impl Table {
         Ok(search)
     }
 
-    /// Like [`Self::write`], for a journal. `fill` pushes pages in the order of their keys.
-    pub(crate) fn write_pages(&mut self, fill: impl FnOnce(&mut Builder)) -> Result<()> {
-        let mut builder = Builder::new(self.block_bytes(), 0);
-        fill(&mut builder);
-        self.add(builder, Arc::default());
+    /// For the pages of a journal, in the order of their keys.
+    pub(crate) fn builder(&self, expected_bytes: usize) -> Builder {
+        Builder::new(self.block_bytes(), expected_bytes.min(self.share.working_bytes()))
+    }
+
+    /// Like [`Self::write`], for a journal.
+    pub(crate) fn write_pages(&mut self, pages: Builder) -> Result<()> {
+        self.add(pages, Arc::default());
         self.compact()
     }
 

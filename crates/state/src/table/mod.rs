@@ -10,3 +10,4 @@ pub use list::Table;
 pub use merge::Update;
 pub(crate) use page::{FOREVER, PageHeader};
 pub use read::{Found, Request};
+pub(crate) use run::Builder;

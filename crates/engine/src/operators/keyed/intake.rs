@@ -177,6 +177,17 @@ impl Mail {
         ]
     }
 
+    /// Brings these scattered rows into the processor's cache. A tight loop waits for many of them at once.
+    pub fn fetch(&self, rows: &[u32]) {
+        let mut sum = 0;
+        for row in rows.iter().map(|&row| row as usize) {
+            let item = self.items.value(row);
+            let ends = [item.first(), item.last()].map(|byte| byte.map_or(0, |&byte| i64::from(byte)));
+            sum ^= self.times_ns[row] ^ self.item_times[row] ^ ends[0] ^ ends[1];
+        }
+        std::hint::black_box(sum);
+    }
+
     pub fn change(&self, row: usize) -> Change {
         Change {
             time_ns: self.times_ns[row],

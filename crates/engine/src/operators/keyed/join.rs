@@ -161,9 +161,24 @@ impl Join {
         }
     }
 
+    /// Whether all that has come is new rows of one side, which meet none and need no verdict.
+    fn only_stores(&self, work: &Work<Armed>) -> bool {
+        let Some(&Change { input: side, .. }) = work.changes.first() else { return false };
+        let is_plain = |change: &Change| change.input == side && change.sign == ADDED && change.can_match;
+        !self.judges(side)
+            && ALL.into_iter().all(|bag| work.key.bag(bag + 1 - side).is_empty())
+            && work.changes.iter().all(is_plain)
+    }
+
     /// Gives the rows that can match none, and takes out those that are retracted.
     fn sort_out(&self, work: &mut Work<Armed>, singles: &Singles, turn: &mut Turn) -> News {
         let mut news = News::default();
+        if self.only_stores(work) {
+            for Change { input: side, item, .. } in work.take_rows() {
+                work.key.insert(MATCHED + side, item);
+            }
+            return news;
+        }
         for Change { input: side, sign, item, can_match, .. } in work.take_rows() {
             if !can_match {
                 singles.give(side, &item, false, sign, turn);
@@ -373,6 +388,10 @@ impl Join {
         let Some([least_ns, most_ns]) = self.range_ns else { return };
         let needed_ns = turn.next_horizon_ns.saturating_sub(most_ns.max(0) - least_ns.min(0));
         for side in [0, 1] {
+            work.key.forget_before(MATCHED + side, needed_ns);
+            if !self.judges(side) {
+                continue;
+            }
             let due = work.key.bag(WAITING + side).count_while(|row| self.is_due(side, row, turn));
             for row in work.key.drain(WAITING + side, 0..due) {
                 singles.give(side, &row, false, ADDED, turn);
@@ -383,7 +402,6 @@ impl Join {
             {
                 turn.wake_at(work.id, due_ns, &mut work.key.derived().0);
             }
-            work.key.forget_before(MATCHED + side, needed_ns);
             work.key.forget_before(ALONE + side, needed_ns);
         }
     }

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use weir_plan::keyed::Lifetime;
-use weir_state::{Derived, Entries, Id, Keyed, State, Visit};
+use weir_state::{Derived, Draft, Entries, Id, Keyed, State, Visit};
 
 use super::intake::{AT_ONCE, Intake, Mail};
 use super::work::{Change, PerKey, TIMER, Timer, Turn, Work};
@@ -179,10 +179,12 @@ impl<K: PerKey> Stage<K> {
         let ids = Vec::from_iter(groups.firsts.iter().map(|&row| id(row as usize)));
         let mut turn = self.turn(step)?;
         let mut keyed = Keyed::open(context.state);
+        let mut draft = Draft::new(context.state, changes.bytes());
         let mut done = 0;
         while done < ids.len() {
             let mut visits = keyed.take(context.state, &ids[done..ids.len().min(done + KEYS_AT_ONCE)])?;
             let own = done..done + visits.len();
+            mail.fetch(&order[ranges[own.start].start as usize..ranges[own.end - 1].end as usize]);
             let works = visits.iter_mut().zip(own.clone()).map(|(key, index)| {
                 let rows = &mut order[ranges[index].start as usize..ranges[index].end as usize];
                 rows.sort_by_key(|&row| mail.item_times[row as usize]);
@@ -191,10 +193,11 @@ impl<K: PerKey> Stage<K> {
                 Work { id: ids[index], key, changes, is_over: step.clock_ns >= END - 1 }
             });
             self.visit(works.collect(), step, &mut turn)?;
-            keyed.put_back(context.state, &ids[own.clone()], visits)?;
+            keyed.put_back(context.state, &mut draft, &ids[own.clone()], visits)?;
             self.hand_on(&mut turn, context)?;
             done = own.end;
         }
+        draft.write(context.state)?;
         keyed.close(context.state);
         Ok(context.state.timeline(TIMERS).push(&Mail::of_timers(&turn.timers))?)
     }

@@ -24,7 +24,7 @@ pub(super) const STATES: usize = 0;
 /// The results that may yet be retracted.
 pub(super) const GIVEN: usize = 1;
 
-/// States are folded once they take twice what the last fold left, and this much more.
+/// States are first folded once they take this much.
 const SPARE_BYTES: usize = 256;
 /// The origin of a change that holds a row of state in place of operands.
 const CONDENSED: u64 = 1;
@@ -44,7 +44,8 @@ pub(super) struct Totals {
 #[derive(Default)]
 pub(super) struct Total<T> {
     cursor: Cursor,
-    folded_bytes: usize,
+    /// What the last fold has allowed its states, beyond [`SPARE_BYTES`], until the next.
+    room_bytes: usize,
     pub own: T,
 }
 
@@ -208,11 +209,12 @@ impl Totals {
         let mut folded: Vec<(usize, i64, Vec<u8>)> = Vec::new();
         let mut grown = Vec::new();
         for (index, Work { key, .. }) in works.iter_mut().enumerate() {
-            if key.bag(STATES).memory_bytes() < 2 * key.derived().folded_bytes + SPARE_BYTES {
+            let bytes = key.bag(STATES).memory_bytes();
+            if bytes < key.derived().room_bytes + SPARE_BYTES {
                 continue;
             }
-            grown.push(index);
             let count = key.bag(STATES).count_before(final_before);
+            grown.push((index, bytes, count == key.bag(STATES).len()));
             if count < 2 {
                 continue;
             }
@@ -228,8 +230,11 @@ impl Totals {
         for (group, (index, time_ns, keys)) in folded.into_iter().enumerate() {
             works[index].key.insert(STATES, Item::new(time_ns, [&[], &keys, states.bytes(group)], 0));
         }
-        for index in grown {
-            works[index].key.derived().folded_bytes = works[index].key.bag(STATES).memory_bytes();
+        for (index, bytes, was_final) in grown {
+            let left = works[index].key.bag(STATES).memory_bytes();
+            // Distinct values that seldom repeat do not fold, and every try has them counted anew.
+            let growth = if was_final && 2 * left > bytes { 4 } else { 2 };
+            works[index].key.derived().room_bytes = growth * left;
         }
         Ok(())
     }
