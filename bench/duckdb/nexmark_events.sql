@@ -1,5 +1,6 @@
 -- Writes Nexmark's events, with the proportions, skews and sizes of its standard generator, at 10,000 a second.
 -- Of every 50 events one is a person, three are auctions and 46 are bids. `events` says how many there are.
+-- Unless `has_bids`, the file of bids stays empty.
 
 -- A number below `bound`, fixed by the event and by what it is drawn for.
 CREATE MACRO draw(event, purpose, bound) AS (hash(hash(event) // 2 + purpose) % bound::UBIGINT)::BIGINT;
@@ -55,7 +56,7 @@ COPY (
     coalesce(['Google', 'Facebook', 'Baidu', 'Apple'][channel_id], 'channel-' || channel_id) AS channel,
     address(channel_id) || if(channel_id > 4 AND channel_id % 10 > 0, '&channel_id=' || channel_id, '') AS url,
     moment(n) AS ts, padding(n, 68) AS extra
-  FROM (SELECT *, if(draw(n, 11, 2) > 0, 1 + draw(n, 12, 4), 5 + draw(n, 13, 10000)) AS channel_id FROM events WHERE turn > 3)
+  FROM (SELECT *, if(draw(n, 11, 2) > 0, 1 + draw(n, 12, 4), 5 + draw(n, 13, 10000)) AS channel_id FROM events WHERE turn > 3 AND getvariable('has_bids'))
 ) TO 'bid.jsonl';
 
 COPY (SELECT id, 'label ' || id AS label FROM range(10000) AS r(id)) TO 'labels.csv';

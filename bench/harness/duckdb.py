@@ -51,8 +51,9 @@ class DuckDB:
             raise Failure(f"DuckDB: {done.stderr}")
         return list(json.loads(done.stdout or "[]"))
 
-    def generate(self, name: str, events: int) -> None:
-        self.rows(f"SET VARIABLE events = {events};\n{script(name)}")
+    def generate(self, name: str, **variables: int) -> None:
+        settings = (f"SET VARIABLE {key} = {to};\n" for key, to in variables.items())
+        self.rows("".join(settings) + script(name))
 
     def columns(self, sql: str, view: str) -> Columns:
         described = self.rows(f"{sql}\nDESCRIBE {view}")

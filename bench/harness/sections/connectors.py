@@ -65,7 +65,7 @@ CASES = [
 
 def measure_size(bench: Bench, events: int, url: str) -> list[list[Cost]]:
     weir = bench.weir
-    bench.duckdb.generate("orders", events)
+    bench.duckdb.generate("orders", events=events)
     topics = {"JSON": weir.unique("orders")}
     bench.kafka.create(topics["JSON"])
     with (bench.duckdb.folder / "even.jsonl").open("rb") as lines:

@@ -77,7 +77,7 @@ def measure(bench: Bench) -> None:
             add(bench, table, work, events, result)
             report.target(target, f"{rounded(result.lead)}×", result.lead >= wanted)
     for events in (SMALL_ORDERS, round(LARGE_ORDERS * scale)):
-        bench.duckdb.generate("orders", events)
+        bench.duckdb.generate("orders", events=events)
         for name in ORDER_FILES:
             work = f"weir query: orders in {name}"
             with report.attempt(work):

@@ -13,29 +13,33 @@ from .. import Failure, nexmark, sql
 from ..bench import Bench
 from ..contest import Contest, contest
 from ..kafka import PARTITIONS
+from ..memory import GIB, warming
 from ..nexmark import Query
 from ..peers import Peers
 from ..process import Cost
 from ..report import median_cpu, rounded, speeds
 
-EVENTS = 2_000_000
+# By whether a query reads the bids. The other events are so few that start-up would outweigh them.
+EVENTS = {True: 2_000_000, False: 16_000_000}
+# The joins keep all their input.
+WARM_BYTES = 2 * GIB
 PEER_TARGET, FLINK_TARGET = 2, 5
 # Arroyo's input has no end. Enough rows to fill a batch close its windows, and their own stay open.
 SENTINELS = [b"2025-01-01T00:00:00.000Z"] * 4096 + [b"2025-01-01T00:00:02.000Z"]
 # Between them they run Flink's decoder, joins, aggregates and both sinks.
-WARM_UP = ["q0", "q4"]
+WARM_UP = {True: ["q0", "q4"], False: ["q3"]}
 
 
 class Suite:
-    def __init__(self, bench: Bench, peers: Peers) -> None:
+    def __init__(self, bench: Bench, peers: Peers, has_bids: bool) -> None:
         self.bench, self.peers, self.folder = bench, peers, bench.duckdb.folder
-        self.events = round(EVENTS * bench.options.scale)
-        bench.duckdb.generate("nexmark_events", self.events)
+        self.events = round(EVENTS[has_bids] * bench.options.scale)
+        bench.duckdb.generate("nexmark_events", events=self.events, has_bids=has_bids)
         self.labels = str(self.folder / "labels.csv")
         self.counts = {
             name: sum(1 for _ in self.lines(name)) for name in nexmark.TABLES
         }
-        self.is_warm = False
+        self.warm_up = list(WARM_UP[has_bids])
 
     def lines(self, table: str) -> Iterator[bytes]:
         with (self.folder / f"{table}.jsonl").open("rb") as file:
@@ -116,10 +120,9 @@ class Suite:
                 yield from map(str.encode, held.elements())
 
     def runs(self, engine: str, query: Query, expected: tuple[int, int]) -> list[Cost]:
-        if engine == "flink" and not self.is_warm:
-            self.is_warm = True
-            for name in WARM_UP:
-                self.bench.kafka.delete(self.from_kafka(engine, self.query(name))[1])
+        while engine == "flink" and self.warm_up:
+            first = self.query(self.warm_up.pop(0))
+            self.bench.kafka.delete(self.from_kafka(engine, first)[1])
         costs, file = [], self.folder / "found.jsonl"
         for _ in range(self.bench.options.repeats):
             cost, topic = self.from_kafka(engine, query)
@@ -160,6 +163,7 @@ def compare(suite: Suite, name: str) -> tuple[list[str], dict[str, float]]:
     ours = [speeds(suite.events, costs[side]) for side in ("weir", "weir on files")]
     rows = f"{files.digest[0]:,}"
     return [
+        f"{suite.events:,}",
         rows,
         ours[0],
         lead("flink"),
@@ -169,15 +173,28 @@ def compare(suite: Suite, name: str) -> tuple[list[str], dict[str, float]]:
     ], leads
 
 
+def cases(bench: Bench, peers: Peers) -> Iterator[tuple[Suite, str]]:
+    """Each query with its input. A suite's files replace those of the one before."""
+    for has_bids in EVENTS:
+        names = [
+            name
+            for name in bench.options.queries
+            if ("bid" in Query(name, {}).tables) == has_bids
+        ]
+        if names:
+            suite = Suite(bench, peers, has_bids)
+            yield from ((suite, name) for name in names)
+
+
 def measure(bench: Bench) -> None:
     report, over_flink = bench.report, []
-    with closing(Peers(bench)) as peers:
-        suite = Suite(bench, peers)
-        table = report.table(
-            f"Nexmark on {suite.events:,} events: Weir's events per CPU second, and its lead",
-            *["query", "rows", "from Kafka", "Flink", "Arroyo", "on files", "DuckDB"],
-        )
-        for name in bench.options.queries:
+    table = report.table(
+        "Nexmark: Weir's events per CPU second, and its lead",
+        *["query", "events", "rows", "from Kafka", "Flink", "Arroyo"],
+        *["on files", "DuckDB"],
+    )
+    with closing(Peers(bench)) as peers, warming(WARM_BYTES):
+        for suite, name in cases(bench, peers):
             target = f"Nexmark {name}: at least {PEER_TARGET}× the fastest peer"
             with report.attempt(target):
                 cells, leads = compare(suite, name)
