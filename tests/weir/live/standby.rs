@@ -21,7 +21,8 @@ fn copy(weir: &Installation, ids: std::ops::Range<i64>) {
 #[test]
 fn a_standby_takes_over_from_a_leader_that_is_stopped_or_killed() {
     let weir = copying();
-    let first = weir.start("run copy.sql");
+    // Once it has stopped, another test's process could answer at the default port.
+    let first = weir.start("run copy.sql --metrics-listen 127.0.0.1:0");
     copy(&weir, 0..3);
     let second = weir.start("run copy.sql");
     await_role(&second, "standby");

@@ -126,6 +126,8 @@ impl<K> Lead<K> {
         let same_lanes = self.head.simd_eq(chunk_at(bytes, at)).to_bitmask();
         same_lanes | self.spare_lanes == u32::MAX
             && (self.text.len() <= LANES || bytes[at..].starts_with(&self.text))
+            // With a space after it, this is another spelling.
+            && bytes.get(at + self.text.len()).is_some_and(|&next| next > b' ')
     }
 }
 
